@@ -1,0 +1,166 @@
+package pool
+
+import "context"
+
+// Checkout leases the idle resource of key that was returned last. If there is
+// none it reserves an empty slot, for the caller to fill with [Lease.Open],
+// first closing the oldest idle resource that stands in the way. If no slot can
+// be had it returns a *FullError at once.
+func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
+	originKey, now, err := p.admit(ctx, key)
+	if err != nil {
+		return Lease[K, R]{}, err
+	}
+	own, err := p.lockFresh(key, now)
+	if err != nil {
+		return Lease[K, R]{}, err
+	}
+	if own.len == 0 {
+		return p.reserveAndUnlock(key, originKey, now)
+	}
+	i := own.newest
+	s := &p.table.slots[i]
+	idleFor := max(now.mono-s.since, 0)
+	p.table.leave(i)
+	p.table.enter(i, leased, now)
+	p.totals.Reused++
+	p.notePeak()
+	lease := Lease[K, R]{Resource: s.resource, Reused: true, IdleFor: idleFor, pool: p, slot: i, ticket: s.ticket}
+	p.mu.Unlock()
+	return lease, nil
+}
+
+// Reserve is for opening resources ahead of need. If fewer than wantIdle of key
+// are idle, it reserves an empty slot as Checkout does, but never takes or
+// evicts one of those. Otherwise ok is false.
+func (p *Pool[K, R]) Reserve(ctx context.Context, key K, wantIdle int) (lease Lease[K, R], ok bool, err error) {
+	originKey, now, err := p.admit(ctx, key)
+	if err != nil {
+		return lease, false, err
+	}
+	own, err := p.lockFresh(key, now)
+	if err != nil {
+		return lease, false, err
+	}
+	have := int(own.len)
+	if have >= wantIdle {
+		p.mu.Unlock()
+		return lease, false, nil
+	}
+	if have >= p.cfg.MaxIdle && have < p.cfg.MaxPerOrigin {
+		defer p.mu.Unlock()
+		return lease, false, p.refusal(LimitIdle, p.cfg.MaxIdle, &p.table.usage, now)
+	}
+	lease, err = p.reserveAndUnlock(key, originKey, now)
+	return lease, err == nil, err
+}
+
+// Do lends a resource of key to use, calling open if none is idle, and reports
+// whether it was reused. The resource goes back to the pool if use returns nil.
+// It is closed if use fails or panics.
+func (p *Pool[K, R]) Do(ctx context.Context, key K, open func(context.Context) (R, error), use func(R) error) (reused bool, err error) {
+	lease, err := p.Checkout(ctx, key)
+	if err != nil {
+		return false, err
+	}
+	defer lease.Discard(Failed)
+	if !lease.Reused {
+		if err := lease.Open(ctx, open); err != nil {
+			return false, err
+		}
+	}
+	if err = use(lease.Resource); err == nil {
+		lease.Release()
+	}
+	return lease.Reused, err
+}
+
+// admit does the part of a checkout that may not happen under the lock.
+func (p *Pool[K, R]) admit(ctx context.Context, key K) (originKey K, now instant, err error) {
+	if p.cfg.Accepts != nil && !p.cfg.Accepts(key) {
+		return key, now, ErrKeyRejected
+	}
+	if ctx.Err() != nil {
+		return key, now, context.Cause(ctx)
+	}
+	if p.cfg.Origin != nil {
+		key = p.cfg.Origin(key)
+	}
+	return key, p.now(), nil
+}
+
+// lockFresh closes what has expired and returns the idle list of key. Unless it
+// fails, it returns holding the lock.
+func (p *Pool[K, R]) lockFresh(key K, now instant) (own list, err error) {
+	for {
+		p.mu.Lock()
+		if p.closed {
+			p.mu.Unlock()
+			return list{}, ErrClosed
+		}
+		own = list{}
+		if b := p.table.buckets[key]; b != nil {
+			own = b.idle
+		}
+		i := p.table.nextExpired(own.newest, now)
+		if i == 0 {
+			return own, nil
+		}
+		victim := p.remove(i, Expired)
+		p.mu.Unlock()
+		p.cfg.Close(victim, Expired)
+	}
+}
+
+func (p *Pool[K, R]) reserveAndUnlock(key, originKey K, now instant) (Lease[K, R], error) {
+	evict, err := p.makeRoom(key, originKey, now)
+	if err != nil {
+		p.mu.Unlock()
+		return Lease[K, R]{}, err
+	}
+	var victim R
+	if evict != 0 {
+		victim = p.remove(evict, Evicted)
+	}
+	i := p.table.reserve(key, originKey, now)
+	p.notePeak()
+	lease := Lease[K, R]{pool: p, slot: i, ticket: p.table.slots[i].ticket}
+	p.mu.Unlock()
+	if evict != 0 {
+		lease.replace(victim)
+	}
+	return lease, nil
+}
+
+// makeRoom returns the idle slot that must go before key can have a new one.
+func (p *Pool[K, R]) makeRoom(key, originKey K, now instant) (evict index, err error) {
+	if o := p.table.origins[originKey]; o != nil && o.total() >= p.cfg.MaxPerOrigin {
+		if evict = p.oldestOther(key, o.idle, originScope); evict == 0 {
+			p.totals.RefusedPerOrigin++
+			return 0, p.refusal(LimitPerOrigin, p.cfg.MaxPerOrigin, &o.usage, now)
+		}
+	} else if p.table.total() >= p.cfg.MaxTotal {
+		if evict = p.oldestOther(key, p.table.idle, poolScope); evict == 0 {
+			p.totals.RefusedTotal++
+			return 0, p.refusal(LimitTotal, p.cfg.MaxTotal, &p.table.usage, now)
+		}
+	}
+	return evict, nil
+}
+
+// oldestOther skips the slots of key, which are idle here only during Reserve.
+func (p *Pool[K, R]) oldestOther(key K, l list, in scope) index {
+	i := l.oldest
+	for i != 0 && p.table.slots[i].bucket.key == key {
+		i = p.table.slots[i].links[in].newer
+	}
+	return i
+}
+
+func (p *Pool[K, R]) refusal(limit Limit, bound int, u *usage, now instant) error {
+	err := &FullError[K]{Limit: limit, Max: bound, Opening: int(u.opening), Leased: u.leased(), OldestAge: p.oldestAge(u, now)}
+	if i := u.busy.oldest; i != 0 {
+		err.OldestOrigin = p.table.slots[i].bucket.origin.key
+	}
+	return err
+}

@@ -1,0 +1,56 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// MaxSlots is the largest Config.MaxTotal.
+const MaxSlots = 1 << 16
+
+// Config describes a Pool of resources R, found by keys K. Its functions are
+// never called under the pool's lock, and may be called concurrently.
+type Config[K comparable, R any] struct {
+	// MaxTotal bounds opening, leased and idle resources together: 1 to MaxSlots.
+	MaxTotal int
+	// MaxPerOrigin bounds them for one origin: 1 to MaxTotal.
+	MaxPerOrigin int
+	// MaxIdle bounds the idle ones: 0, which disables reuse, to MaxTotal.
+	MaxIdle int
+
+	// IdleTimeout is how long a resource may stay idle, by whichever of the
+	// monotonic and wall clocks shows more. Zero is no limit.
+	IdleTimeout time.Duration
+	// OpenTimeout bounds Lease.Open. Zero is no limit.
+	OpenTimeout time.Duration
+
+	// Close disposes of a resource. It is required.
+	Close func(R, Reason) error
+	// Origin maps a key to the key that stands for its origin. Keys of one
+	// origin share MaxPerOrigin but never a resource. If nil, every key is an
+	// origin of its own.
+	Origin func(K) K
+	// Accepts reports whether a resource can be opened for a key. If nil, all can.
+	Accepts func(K) bool
+	// Now is the clock. If nil, it is time.Now.
+	Now func() time.Time
+}
+
+func (c *Config[K, R]) validate() error {
+	switch {
+	case c.MaxTotal < 1 || c.MaxTotal > MaxSlots:
+		return fmt.Errorf("pool: MaxTotal is %d, want 1 to %d", c.MaxTotal, MaxSlots)
+	case c.MaxPerOrigin < 1 || c.MaxPerOrigin > c.MaxTotal:
+		return fmt.Errorf("pool: MaxPerOrigin is %d, want 1 to %d", c.MaxPerOrigin, c.MaxTotal)
+	case c.MaxIdle < 0 || c.MaxIdle > c.MaxTotal:
+		return fmt.Errorf("pool: MaxIdle is %d, want 0 to %d", c.MaxIdle, c.MaxTotal)
+	case c.IdleTimeout < 0:
+		return fmt.Errorf("pool: IdleTimeout is %v, want 0 or more", c.IdleTimeout)
+	case c.OpenTimeout < 0:
+		return fmt.Errorf("pool: OpenTimeout is %v, want 0 or more", c.OpenTimeout)
+	case c.Close == nil:
+		return errors.New("pool: Close is nil, want a function")
+	}
+	return nil
+}
