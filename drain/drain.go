@@ -1,0 +1,124 @@
+// Package drain reads the unwanted rest of a response, within a cap and a
+// deadline, so that its connection can be reused.
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/silkpool/silkpool/internal/drainlink"
+)
+
+const (
+	defaultMaxBytes = 64 << 10
+	largestMaxBytes = 1 << 20
+)
+
+var (
+	// ErrInvalidLimit is returned for a maxBytes outside 0 to 1,048,576.
+	ErrInvalidLimit error = invalidLimitError{}
+	// ErrNoDeadline is returned for a context without a deadline.
+	ErrNoDeadline error = noDeadlineError{}
+	// ErrCapReached is returned when the rest of the body is longer than
+	// maxBytes on the wire, or than 16 MiB once decoded.
+	ErrCapReached error = capReachedError{}
+
+	errNoBody = errors.New("drain: the response or its Body is nil")
+)
+
+// Result is the outcome of a drain. It is meaningful beside an error too.
+type Result struct {
+	// WireBytes is how much the drain took from the connection: payload, chunk
+	// framing, extensions and trailers. It is 0 for a body that was empty,
+	// finished, or had arrived whole with its head.
+	WireBytes int64
+	// Reusable tells whether the connection went back to the pool.
+	Reusable bool
+}
+
+// Response reads what is left of resp.Body, and always closes it.
+//
+// It takes at most maxBytes from the wire; 0 means 65,536. A body that ends
+// exactly there completes, and one that declares more fails without a read. ctx
+// must have a deadline, and the request's own still applies. If the caller has
+// begun to read a gzip body, the decoder must finish and verify too. Any failure
+// closes the connection, unless it was released before the drain began.
+//
+// The count is exact behind wrappers that pass Read's buffer on, as those of
+// http.Client and otelhttp do. For a response of another transport it is what
+// Read returned, and Reusable is false.
+func Response(ctx context.Context, resp *http.Response, maxBytes int64) (Result, error) {
+	if resp == nil || resp.Body == nil {
+		return Result{}, errNoBody
+	}
+	body := resp.Body
+	defer body.Close()
+	if maxBytes < 0 || maxBytes > largestMaxBytes {
+		return Result{}, ErrInvalidLimit
+	}
+	if _, ok := ctx.Deadline(); !ok {
+		return Result{}, ErrNoDeadline
+	}
+	if ctx.Err() != nil {
+		return Result{}, context.Cause(ctx)
+	}
+
+	session := drainlink.Begin(cmp.Or(maxBytes, defaultMaxBytes))
+	defer session.End()
+	stop := context.AfterFunc(ctx, func() {
+		if own := session.Body(); own != nil {
+			own.Interrupt(context.Cause(ctx))
+		} else {
+			body.Close()
+		}
+	})
+	read, err := discard(body, session)
+	if !stop() && err != nil {
+		err = context.Cause(ctx)
+	}
+	own := session.Body()
+	if own == nil {
+		return Result{WireBytes: read, Reusable: drainlink.MarkedReusable(resp)}, err
+	}
+	var result Result
+	result.WireBytes, result.Reusable = own.Drained()
+	return result, err
+}
+
+// discard reads body to its end. A body that claims the session enforces the
+// cap by itself; any other is held to it here.
+func discard(body io.Reader, session *drainlink.Session) (read int64, err error) {
+	for err == nil {
+		buf := session.Buf[:]
+		if session.Body() == nil {
+			buf = buf[:min(int64(len(buf)), session.MaxBytes-read+1)]
+		}
+		var n int
+		n, err = body.Read(buf)
+		if read += int64(n); read > session.MaxBytes && session.Body() == nil {
+			return session.MaxBytes, ErrCapReached
+		}
+	}
+	if err == io.EOF {
+		return read, nil
+	}
+	return read, err
+}
+
+type invalidLimitError struct{}
+
+func (invalidLimitError) Error() string     { return "drain: maxBytes must be 0 to 1048576" }
+func (invalidLimitError) ErrorType() string { return "drain_invalid_limit" }
+
+type noDeadlineError struct{}
+
+func (noDeadlineError) Error() string     { return "drain: the context has no deadline" }
+func (noDeadlineError) ErrorType() string { return "drain_no_deadline" }
+
+type capReachedError struct{}
+
+func (capReachedError) Error() string     { return "drain: the body is longer than the cap" }
+func (capReachedError) ErrorType() string { return "drain_cap_reached" }

@@ -1,0 +1,70 @@
+package silkpool
+
+import (
+	"io"
+
+	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/httperr"
+)
+
+// maxDrainDecoded keeps a few wire bytes from costing a drain unbounded work.
+const maxDrainDecoded = 16 << 20
+
+// draining is the state of a body that package drain is reading.
+type draining struct {
+	wireStart int64
+	decoded   int64
+}
+
+func (b *body) beginDrain(maxBytes int64) {
+	b.draining = new(draining)
+	if s := b.stream; s != nil {
+		if s.holds() {
+			s.in.Limit(maxBytes)
+		}
+		b.draining.wireStart = s.in.WireBytes()
+	}
+}
+
+func (b *body) readDraining(p []byte) (n int, err error) {
+	switch {
+	case b.closed.Load() && (b.stream == nil || b.stream.in.Ended()):
+		return 0, io.EOF
+	case b.closed.Load():
+		return 0, httperr.ReadOnClosedBody
+	case b.gunzip == nil:
+		return b.readWire(p)
+	case !b.gunzip.running() && b.gunzip.err == nil:
+		// Nobody wants the content, and wrappers must not be shown it encoded.
+		for err == nil {
+			_, err = b.readWire(p)
+		}
+		return 0, err
+	}
+	n, err = b.readDecoded(p)
+	if b.draining.decoded += int64(n); b.draining.decoded > maxDrainDecoded {
+		b.gunzip.release(drain.ErrCapReached)
+		b.fail(reasonDrainCap, drain.ErrCapReached)
+		return n, drain.ErrCapReached
+	}
+	return n, err
+}
+
+// drainedBody is a body as package drain sees it. Being a type of its own keeps
+// these methods off Response.Body.
+type drainedBody body
+
+func (d *drainedBody) Interrupt(cause error) {
+	if d.stream != nil {
+		d.stream.abort(reasonFor(cause), cause)
+	}
+}
+
+func (d *drainedBody) Drained() (wireBytes int64, reusable bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.stream != nil {
+		wireBytes = d.stream.in.WireBytes() - d.draining.wireStart
+	}
+	return wireBytes, d.reusable
+}

@@ -1,0 +1,193 @@
+package h1
+
+import (
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"strings"
+
+	"github.com/silkpool/silkpool/internal/scratch"
+)
+
+// ErrLimit is the error of a body that is longer than [Reader.Limit] allows.
+var ErrLimit = errors.New("h1: body is longer than its limit")
+
+// errStarved says that the buffer is not enough to go on.
+var errStarved = errors.New("h1: more input needed")
+
+const noLimit = math.MaxInt64
+
+// part is what comes next in a body.
+type part uint8
+
+const (
+	nothing part = iota
+	sizedData
+	untilClose
+	chunkSize
+	chunkData
+	chunkEnd
+	trailers
+)
+
+type bodyState struct {
+	next     part
+	left     uint64 // of sizedData or chunkData
+	overhead int64  // chunk framing beyond what its data has earned
+	start    int64  // input.consumed at the body's first byte
+	limit    int64  // the most that input.consumed may reach
+	trailer  http.Header
+	err      error
+}
+
+// Ended reports whether the whole body has been read. Straight after ReadHead
+// it means that there is none.
+func (r *Reader) Ended() bool { return r.body.next == nothing }
+
+// Trailer returns the trailer fields, if any, once the body has ended.
+func (r *Reader) Trailer() http.Header { return r.body.trailer }
+
+// WireBytes returns how much of the body has been consumed, framing included.
+func (r *Reader) WireBytes() int64 { return min(r.in.consumed, r.body.limit) - r.body.start }
+
+// Limit makes Read fail with ErrLimit as soon as it is clear that the rest of
+// the body, framing included, is longer than n bytes.
+func (r *Reader) Limit(n int64) { r.body.limit = r.in.consumed + min(n, noLimit-r.in.consumed) }
+
+// Buffered returns the bytes that were received and not consumed: after an
+// upgrade or a CONNECT, the start of the new protocol. They are valid until the
+// next call on r.
+func (r *Reader) Buffered() []byte { return r.in.buffered() }
+
+// Read reads the body. It blocks only while it has nothing to return, and gives
+// io.EOF along with the last bytes if it knows them to be the last.
+func (r *Reader) Read(p []byte) (n int, err error) {
+	for {
+		data, err := r.advance(len(p) - n)
+		n += copy(p[n:], data)
+		switch {
+		case err == nil && len(data) > 0:
+		case err != nil && err != errStarved:
+			return n, err
+		case n > 0 || len(p) == 0:
+			return n, nil
+		case len(p) >= scratch.Size && r.inData():
+			n = r.in.read(p[:r.dataAllowed(len(p))])
+			r.in.consumed += int64(n)
+			r.passData(n)
+		default:
+			r.in.fill()
+		}
+	}
+}
+
+// Whole reports whether the rest of the body has arrived, well formed, so that
+// reading it takes no I/O.
+func (r *Reader) Whole() bool {
+	if r.body.next == sizedData && r.body.limit == noLimit {
+		return r.body.left <= uint64(len(r.in.buffered()))
+	}
+	trial := *r
+	for {
+		if _, err := trial.advance(math.MaxInt); err != nil {
+			return err == io.EOF
+		}
+	}
+}
+
+// Take reads the rest of a body that is Whole.
+func (r *Reader) Take() string {
+	if size := r.body.left; r.body.next == sizedData && r.WireBytes() == 0 && size <= uint64(len(r.afterHead)) {
+		r.advance(int(size))
+		return r.afterHead[:size]
+	}
+	var text strings.Builder
+	text.Grow(len(r.in.buffered()))
+	for {
+		data, err := r.advance(math.MaxInt)
+		if text.Write(data); err != nil {
+			return text.String()
+		}
+	}
+}
+
+// advance consumes buffered framing and then up to most bytes of data, which it
+// returns. It does no I/O: errStarved asks for some. Other errors stick.
+func (r *Reader) advance(most int) ([]byte, error) {
+	for r.body.err == nil {
+		var err error
+		switch {
+		case r.exceedsLimit():
+			err = ErrLimit
+		case r.body.next == nothing:
+			err = io.EOF
+		case !r.inData():
+			err = r.parseChunkFraming()
+		case r.in.from == r.in.to:
+			err = errStarved
+		default:
+			data := r.in.buffered()
+			data = data[:r.dataAllowed(min(most, len(data)))]
+			r.in.consume(len(data))
+			r.passData(len(data))
+			return data, nil
+		}
+		if err == errStarved {
+			if err = r.starved(); err == errStarved {
+				return nil, err
+			}
+		}
+		r.body.err = err
+	}
+	return nil, r.body.err
+}
+
+// starved decides what it means that the buffer holds too little.
+func (r *Reader) starved() error {
+	switch {
+	case r.body.next != untilClose && r.in.consumed+int64(len(r.in.buffered())) >= r.body.limit:
+		return ErrLimit
+	case r.in.err == nil:
+		return errStarved
+	case r.in.err == io.EOF && r.body.next == untilClose:
+		r.body.next = nothing
+		return io.EOF
+	case r.in.err == io.EOF && r.body.next == trailers:
+		return cutTrailer(r.in.buffered())
+	}
+	return r.in.cut()
+}
+
+func (r *Reader) exceedsLimit() bool {
+	b := &r.body
+	return b.limit != noLimit && (r.in.consumed > b.limit || b.left > uint64(b.limit-r.in.consumed))
+}
+
+func (r *Reader) inData() bool {
+	return r.body.next == sizedData || r.body.next == chunkData || r.body.next == untilClose
+}
+
+// dataAllowed returns how many of the next n bytes may be taken as data. Of a
+// close-delimited body that is one beyond the limit, to learn that there is one.
+func (r *Reader) dataAllowed(n int) int {
+	if r.body.next == untilClose {
+		return int(min(uint64(n), uint64(r.body.limit-r.in.consumed)+1))
+	}
+	return int(min(uint64(n), r.body.left))
+}
+
+func (r *Reader) passData(n int) {
+	b := &r.body
+	if b.next == untilClose {
+		return
+	}
+	if b.left -= uint64(n); b.left > 0 {
+		return
+	}
+	if b.next == chunkData {
+		b.next = chunkEnd
+	} else {
+		b.next = nothing
+	}
+}

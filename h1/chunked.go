@@ -1,0 +1,131 @@
+package h1
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+)
+
+// These bounds are net/http's, so that the same bodies pass.
+const (
+	maxChunkLine    = 4096
+	maxTrailerBytes = 4096
+	maxOverhead     = 16 << 10
+	freePerChunk    = 16
+)
+
+var (
+	errChunkEnd     = errors.New("malformed chunked encoding")
+	errBareLF       = errors.New("chunked line ends with bare LF")
+	errStrayCR      = errors.New("invalid CR in chunked line")
+	errNoSize       = errors.New("empty hex number for chunk length")
+	errSizeNotHex   = errors.New("invalid byte in chunk length")
+	errSizeTooLarge = errors.New("http chunk length too large")
+	errOverhead     = errors.New("chunked encoding contains too much non-data")
+	errTrailerEOF   = errors.New("http: unexpected EOF reading trailer")
+	errLongTrailer  = errors.New("http: suspiciously long trailer after chunked body")
+)
+
+var crlf, blankLine = []byte("\r\n"), []byte("\r\n\r\n")
+
+// parseChunkFraming consumes the next part of a chunked body that is not data.
+func (r *Reader) parseChunkFraming() error {
+	data := r.in.buffered()
+	switch {
+	case r.body.next == chunkSize:
+		return r.parseChunkLine(data)
+	case len(data) < len(crlf):
+		return errStarved
+	case r.body.next == trailers:
+		return r.parseTrailers(data)
+	case !bytes.HasPrefix(data, crlf):
+		return errChunkEnd
+	}
+	r.in.consume(len(crlf))
+	r.body.next = chunkSize
+	return nil
+}
+
+func (r *Reader) parseChunkLine(data []byte) error {
+	end := bytes.IndexByte(data[:min(len(data), maxChunkLine)], '\n')
+	if end < 0 {
+		if len(data) >= maxChunkLine {
+			return http.ErrLineTooLong
+		}
+		return errStarved
+	}
+	size, err := parseChunkSize(data[:end])
+	if err != nil {
+		return err
+	}
+	r.in.consume(end + 1)
+	b := &r.body
+	if size == 0 {
+		b.next = trailers
+		return nil
+	}
+	// A peer may not keep us busy with long extensions around little data.
+	earned := freePerChunk + 2*int64(min(size, maxOverhead))
+	if b.overhead = max(b.overhead+int64(end+1)-earned, 0); b.overhead > maxOverhead {
+		return errOverhead
+	}
+	b.next, b.left = chunkData, size
+	return nil
+}
+
+// parseChunkSize parses a chunk's line, given without its LF.
+func parseChunkSize(line []byte) (size uint64, err error) {
+	switch cr := bytes.IndexByte(line, '\r'); {
+	case cr < 0:
+		return 0, errBareLF
+	case cr != len(line)-1:
+		return 0, errStrayCR
+	}
+	digits, _, _ := bytes.Cut(bytes.TrimRight(line, " \t\r"), []byte(";"))
+	if len(digits) == 0 {
+		return 0, errNoSize
+	}
+	for i, c := range digits {
+		digit := bytes.IndexByte([]byte("0123456789abcdefABCDEF"), c)
+		switch {
+		case digit < 0:
+			return 0, errSizeNotHex
+		case i == 16:
+			return 0, errSizeTooLarge
+		case digit >= 16:
+			digit -= len("ABCDEF")
+		}
+		size = size<<4 | uint64(digit)
+	}
+	return size, nil
+}
+
+func (r *Reader) parseTrailers(data []byte) error {
+	data = data[:min(len(data), maxTrailerBytes)]
+	if !bytes.HasPrefix(data, crlf) && !bytes.Contains(data, blankLine) {
+		if len(data) == maxTrailerBytes {
+			return errLongTrailer
+		}
+		return errStarved
+	}
+	size, lines, _ := measureLines(data)
+	if size > len(crlf) || data[0] == '\n' {
+		var fields fieldParser
+		if err := fields.parseAll(string(data[:size]), lines); err != nil {
+			return err
+		}
+		fields.finish()
+		r.body.trailer = fields.header
+	}
+	r.in.consume(size)
+	r.body.next = nothing
+	return nil
+}
+
+// cutTrailer is net/http's error for a trailer section that stops after partial.
+func cutTrailer(partial []byte) error {
+	if len(partial) < len(crlf) {
+		return errTrailerEOF
+	}
+	return errLongTrailer
+}

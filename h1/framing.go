@@ -1,0 +1,179 @@
+package h1
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/textproto"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// frame decides where the body of resp ends, and moves the framing fields from
+// its Header to its own fields as net/http does.
+func (r *Reader) frame(resp *http.Response, notes notable) error {
+	if notes&hasPragma != 0 && resp.Header["Pragma"][0] == "no-cache" && resp.Header["Cache-Control"] == nil {
+		resp.Header["Cache-Control"] = []string{"no-cache"}
+	}
+	resp.Close = announcesClose(resp, notes)
+	r.keepAlive = -1
+	if notes&hasKeepAlive != 0 {
+		r.keepAlive = keepAliveSeconds(resp.Header["Keep-Alive"])
+	}
+	r.body = bodyState{limit: noLimit, start: r.in.consumed}
+	if r.req.method == http.MethodConnect && resp.StatusCode/100 == 2 {
+		// RFC 9112 section 6.3: a tunnel has no framing, whatever its head says.
+		delete(resp.Header, "Transfer-Encoding")
+		resp.ContentLength, resp.Close = -1, true
+		r.body.next, r.objection = untilClose, Tunnel
+		return nil
+	}
+
+	chunked, err := takeCoding(resp, notes)
+	if err != nil {
+		return err
+	}
+	length, err := declaredLength(resp.Header, notes)
+	if err != nil {
+		return err
+	}
+	if chunked && notes&hasTrailer != 0 {
+		if resp.Trailer, err = takeTrailerNames(resp.Header); err != nil {
+			return err
+		}
+	}
+	r.chooseBody(resp, chunked, length)
+	r.objection = r.objectionTo(resp, isDoubtful(resp, notes, chunked, length))
+	return nil
+}
+
+func (r *Reader) chooseBody(resp *http.Response, chunked bool, length int64) {
+	resp.ContentLength = length
+	switch code := resp.StatusCode; {
+	case r.req.method == http.MethodHead:
+	case code/100 == 1 || code == http.StatusNoContent || code == http.StatusNotModified:
+		resp.ContentLength = 0
+	case chunked:
+		delete(resp.Header, "Content-Length")
+		resp.ContentLength = -1
+		r.body.next = chunkSize
+	case length > 0:
+		r.body.next, r.body.left = sizedData, uint64(length)
+	case length < 0:
+		resp.Close = true
+		r.body.next = untilClose
+	}
+}
+
+// isDoubtful reports whether the server, or something on the way, may take the
+// response to end elsewhere than we do.
+func isDoubtful(resp *http.Response, notes notable, chunked bool, length int64) bool {
+	return notes&hasOddSyntax != 0 ||
+		notes&hasCoding != 0 && (!chunked || notes&hasLength != 0) ||
+		resp.StatusCode == http.StatusNoContent && (chunked || length > 0) ||
+		resp.StatusCode < http.StatusOK ||
+		resp.ProtoMajor != 1 || resp.ProtoMinor > 1
+}
+
+func announcesClose(resp *http.Response, notes notable) bool {
+	var tokens []string
+	if notes&hasConnection != 0 {
+		tokens = resp.Header["Connection"]
+	}
+	closes := httpguts.HeaderValuesContainsToken(tokens, "close")
+	if !resp.ProtoAtLeast(1, 1) {
+		return closes || resp.ProtoMajor == 0 || !httpguts.HeaderValuesContainsToken(tokens, "keep-alive")
+	}
+	if closes {
+		delete(resp.Header, "Connection")
+	}
+	return closes
+}
+
+func takeCoding(resp *http.Response, notes notable) (chunked bool, err error) {
+	if notes&hasCoding == 0 {
+		return false, nil
+	}
+	codings := resp.Header["Transfer-Encoding"]
+	delete(resp.Header, "Transfer-Encoding")
+	switch {
+	case !resp.ProtoAtLeast(1, 1) && resp.Proto != "HTTP/0.0": // net/http reads 0.0 as unset
+		return false, nil
+	case len(codings) > 1:
+		return false, errors.New("too many transfer encodings: " + quoteAll(codings))
+	case !isNamed(codings[0], "chunked"):
+		return false, fmt.Errorf("unsupported transfer encoding: %q", excerpt(codings[0]))
+	}
+	resp.TransferEncoding = []string{"chunked"}
+	return true, nil
+}
+
+// declaredLength returns the Content-Length, or -1, and collapses equal repeats.
+func declaredLength(h http.Header, notes notable) (int64, error) {
+	if notes&hasLength == 0 {
+		return -1, nil
+	}
+	values := h["Content-Length"]
+	text := trimSpace(values[0])
+	if len(values) > 1 {
+		for _, other := range values[1:] {
+			if trimSpace(other) != text {
+				return 0, errors.New("http: message cannot contain multiple Content-Length headers; got " + quoteAll(values))
+			}
+		}
+		h["Content-Length"] = []string{text}
+	}
+	if text == "" {
+		return 0, errors.New(`invalid empty Content-Length ""`)
+	}
+	length, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0, fmt.Errorf("bad Content-Length %q", excerpt(text))
+	}
+	return int64(length), nil
+}
+
+func quoteAll(values []string) string { return excerpt(fmt.Sprintf("%q", values)) }
+
+func takeTrailerNames(h http.Header) (trailer http.Header, err error) {
+	for name := range listItems(h["Trailer"]) {
+		if name = http.CanonicalHeaderKey(name); framesBody(name) {
+			return nil, fmt.Errorf("bad trailer key %q", name)
+		}
+		if trailer == nil {
+			trailer = http.Header{}
+		}
+		trailer[name] = nil
+	}
+	delete(h, "Trailer")
+	return trailer, nil
+}
+
+// keepAliveSeconds returns the timeout of a Keep-Alive field, or -1 if it has
+// none that makes sense.
+func keepAliveSeconds(values []string) int {
+	for item := range listItems(values) {
+		if name, value, _ := strings.Cut(item, "="); isNamed(trimSpace(name), "timeout") {
+			if seconds, err := strconv.ParseUint(strings.Trim(value, "\" \t"), 10, 31); err == nil {
+				return int(seconds)
+			}
+		}
+	}
+	return -1
+}
+
+// listItems yields the items of a comma-separated field that are not empty.
+func listItems(values []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, value := range values {
+			for item := range strings.SplitSeq(value, ",") {
+				if item = textproto.TrimString(item); item != "" && !yield(item) {
+					return
+				}
+			}
+		}
+	}
+}

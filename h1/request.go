@@ -1,0 +1,222 @@
+package h1
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Options are the parts of a request that its sender decides.
+type Options struct {
+	// Forward writes the target in absolute form, for a forward proxy.
+	Forward bool
+	// ProxyAuthorization, if set, is sent as that field.
+	ProxyAuthorization string
+	// OfferGzip asks for gzip, unless the request is a HEAD or has an
+	// Accept-Encoding or a Range of its own.
+	OfferGzip bool
+	// Close asks the server to close the connection, unless this is an upgrade.
+	Close bool
+	// ContinueTimeout is how long a request that expects 100 Continue holds
+	// its body back.
+	ContinueTimeout time.Duration
+	// Trace receives the events of writing the request and reading the head.
+	Trace *httptrace.ClientTrace
+}
+
+// Request is the sending half of one exchange. Call Prepare, Probe and Encode,
+// then write the encoded bytes yourself if Streams is false, or else call Send.
+//
+// Send may run beside the exchange's Reader. CloseBody and Finishing are safe to
+// call at any time after Prepare. A Request serves once and must not be copied.
+type Request struct {
+	req  *http.Request
+	opts Options
+
+	method, host string
+	path, query  string // the target, without the scheme and host of absolute form
+	absolute     bool
+	hasQuery     bool
+
+	body       io.Reader // what is still to be read; nil if nothing
+	closer     io.Closer
+	length     int64 // -1 if unknown
+	chunked    bool
+	mayBeEmpty bool
+
+	gzip      bool
+	closes    bool      // the head asks to close the connection
+	goAhead   chan bool // the answer to Expect: 100-continue; nil if not asked
+	finishing atomic.Bool
+	bodyShut  atomic.Bool
+}
+
+// Prepare checks req, which needs a URL, and decides its framing. It does no
+// I/O, and leaves the body open even if it fails.
+func (r *Request) Prepare(req *http.Request, opts Options) error {
+	r.req, r.opts, r.closer = req, opts, req.Body
+	r.method = cmp.Or(req.Method, http.MethodGet)
+	if !httpguts.ValidHeaderFieldName(r.method) {
+		return fmt.Errorf("net/http: invalid method %q", r.method)
+	}
+	if err := r.prepareHost(); err != nil {
+		return err
+	}
+	if err := r.prepareTarget(); err != nil {
+		return err
+	}
+	if err := r.prepareBody(); err != nil {
+		return err
+	}
+	r.gzip = opts.OfferGzip && r.method != http.MethodHead &&
+		first(req.Header, "Accept-Encoding") == "" && first(req.Header, "Range") == ""
+	if req.Body != nil && req.ProtoAtLeast(1, 1) && firstHasToken(req.Header, "Expect", "100-continue") {
+		r.goAhead = make(chan bool, 1)
+	}
+	return nil
+}
+
+// OffersGzip reports whether the request asks for gzip on its sender's behalf,
+// so that the sender must decode the reply.
+func (r *Request) OffersGzip() bool { return r.gzip }
+
+func (r *Request) prepareHost() error {
+	host, err := httpguts.PunycodeHostPort(cmp.Or(r.req.Host, r.req.URL.Host))
+	switch {
+	case err != nil:
+		return err
+	case httpguts.ValidHostHeader(host):
+		r.host = withoutZone(host)
+	case r.opts.Forward:
+		return errInvalidHost
+	}
+	// Any other invalid host goes out empty: Unix-socket clients put a path there.
+	return nil
+}
+
+var errInvalidHost = errors.New("http: invalid Host header")
+
+// withoutZone drops the zone of an IPv6 literal, which means nothing to the peer.
+func withoutZone(host string) string {
+	if !strings.HasPrefix(host, "[") {
+		return host
+	}
+	end := strings.LastIndexByte(host, ']')
+	if zone := strings.LastIndexByte(host[:end+1], '%'); zone >= 0 {
+		return host[:zone] + host[end:]
+	}
+	return host
+}
+
+func (r *Request) prepareTarget() error {
+	u := r.req.URL
+	r.absolute = r.opts.Forward && u.Scheme != "" && u.Opaque == ""
+	switch {
+	case !r.absolute && r.method == http.MethodConnect && u.Path == "":
+		if r.path = cmp.Or(u.Opaque, r.host); r.path == "" {
+			return errInvalidHost
+		}
+	case u.Opaque != "":
+		r.path = u.RequestURI()
+	default:
+		// RequestURI would allocate to join these.
+		r.path, r.query = cmp.Or(u.EscapedPath(), "/"), u.RawQuery
+		r.hasQuery = u.ForceQuery || u.RawQuery != ""
+	}
+	if r.absolute {
+		if err := checkTarget(u.Scheme); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(checkTarget(r.path), checkTarget(r.query))
+}
+
+// checkTarget refuses the bytes that would end the target or the line early.
+func checkTarget(part string) error {
+	for i := range len(part) {
+		switch c := part[i]; {
+		case c == ' ':
+			return errors.New("net/http: can't write unescaped space in Request.URL")
+		case c < ' ' || c == 0x7f:
+			return errors.New("net/http: can't write control character in Request.URL")
+		}
+	}
+	return nil
+}
+
+func (r *Request) prepareBody() error {
+	req := r.req
+	if req.Body == nil {
+		if req.ContentLength != 0 {
+			return fmt.Errorf("http: Request.ContentLength=%d with nil Body", req.ContentLength)
+		}
+		return nil
+	}
+	if req.Body != http.NoBody {
+		r.body, r.length = unwrap(req.Body), req.ContentLength
+		if r.length <= 0 {
+			r.length = -1
+		}
+	}
+	switch codings := req.TransferEncoding; {
+	case len(codings) > 0 && codings[0] == "chunked":
+		r.body, r.length, r.chunked = unwrap(req.Body), -1, true
+	case r.length >= 0:
+		if size, ok := inMemory(r.body); ok && size != r.length {
+			return lengthMismatch(r.length, size)
+		}
+	case r.method == http.MethodConnect:
+		// The body is the upstream half of a tunnel, and has no framing.
+	case len(codings) > 0:
+		return fmt.Errorf("http: Request.TransferEncoding %q cannot frame a Body of unknown length", codings)
+	default:
+		r.chunked, r.mayBeEmpty = true, rarelyHasBody(r.method)
+	}
+	if r.chunked {
+		return checkTrailerNames(req.Trailer)
+	}
+	return nil
+}
+
+func checkTrailerNames(trailer http.Header) error {
+	for name := range trailer {
+		if name = http.CanonicalHeaderKey(name); framesBody(name) || !httpguts.ValidHeaderFieldName(name) {
+			return fmt.Errorf("invalid Trailer key %q", name)
+		}
+	}
+	return nil
+}
+
+// framesBody reports whether a canonical name may not be declared as a trailer.
+func framesBody(name string) bool {
+	return name == "Content-Length" || name == "Transfer-Encoding" || name == "Trailer"
+}
+
+func lengthMismatch(declared, actual int64) error {
+	return fmt.Errorf("http: ContentLength=%d with Body length %d", declared, actual)
+}
+
+// first is Header.Get for a name that is known to be canonical.
+func first(h http.Header, name string) string {
+	if values := h[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+func firstHasToken(h http.Header, name, token string) bool {
+	values := h[name]
+	return len(values) > 0 && httpguts.HeaderValuesContainsToken(values[:1], token)
+}
+
+func isUpgrade(h http.Header) bool {
+	return first(h, "Upgrade") != "" && httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade")
+}

@@ -1,0 +1,66 @@
+package h1
+
+import (
+	"net/http"
+	"time"
+)
+
+// Reason says why a connection must not carry another exchange.
+type Reason string
+
+// The reasons, in the order that Verdict looks for them.
+const (
+	Upgraded           Reason = "upgraded"            // it now speaks another protocol
+	Tunnel             Reason = "tunnel"              // the request was a CONNECT
+	RequestClose       Reason = "request_close"       // the request asked to close
+	CloseDelimited     Reason = "close_delimited"     // only closing ends the body
+	ResponseClose      Reason = "response_close"      // the server will not keep it
+	DoubtfulFraming    Reason = "doubtful_framing"    // where the response ends is open to doubt
+	ResponseUnfinished Reason = "response_unfinished" // the body has not been read to its end
+	ExtraBytes         Reason = "extra_bytes"         // something followed the response
+	PeerClosed         Reason = "peer_closed"         // the last read also ended the stream
+	RequestUnfinished  Reason = "request_unfinished"  // the response ended before the request did
+)
+
+// Verdict returns "" if the connection may carry another exchange, and otherwise
+// the first reason against. Call it after ReadHead has succeeded and before
+// Release. requestSent tells whether writing the request has ended without error.
+func (r *Reader) Verdict(requestSent bool) Reason {
+	switch {
+	case r.objection != "":
+		return r.objection
+	case !r.Ended():
+		return ResponseUnfinished
+	case len(r.in.buffered()) > 0:
+		return ExtraBytes
+	case r.in.err != nil:
+		return PeerClosed
+	case !requestSent:
+		return RequestUnfinished
+	}
+	return ""
+}
+
+func (r *Reader) objectionTo(resp *http.Response, doubtful bool) Reason {
+	switch {
+	case resp.StatusCode == http.StatusSwitchingProtocols && isUpgrade(resp.Header):
+		return Upgraded
+	case r.req.method == http.MethodConnect:
+		return Tunnel
+	case r.req.closes:
+		return RequestClose
+	case r.body.next == untilClose:
+		return CloseDelimited
+	case resp.Close || r.keepAlive == 0:
+		return ResponseClose
+	case doubtful:
+		return DoubtfulFraming
+	}
+	return ""
+}
+
+// KeepAlive returns how long the server says it keeps an idle connection, or
+// zero if it does not say.
+func (r *Reader) KeepAlive() time.Duration {
+	return time.Duration(max(r.keepAlive, 0)) * time.Second
+}

@@ -1,0 +1,63 @@
+// Package observe is the Transport's side door for telemetry. It spares the
+// public API a set of hooks, and requests the cost of httptrace.
+package observe
+
+import (
+	"net"
+	"net/http"
+	"time"
+)
+
+// Origin is a scheme, a lower-case host in ASCII, and an effective port.
+type Origin struct {
+	Secure bool
+	Host   string // an IPv6 literal has no brackets
+	Port   string
+}
+
+// Scheme returns "http" or "https".
+func (o Origin) Scheme() string {
+	if o.Secure {
+		return "https"
+	}
+	return "http"
+}
+
+// String returns the form "https://example.com:443".
+func (o Origin) String() string {
+	if o.Host == "" && o.Port == "" {
+		return ""
+	}
+	return o.Scheme() + "://" + net.JoinHostPort(o.Host, o.Port)
+}
+
+// Observer hears of connections. Its methods run on the goroutines of requests,
+// concurrently, and must be quick.
+type Observer interface {
+	// Opened follows each attempt to open a connection; err is nil on success.
+	Opened(origin Origin, took time.Duration, err error)
+	// Returned follows the end of each exchange that held a connection.
+	Returned(origin Origin, held time.Duration)
+	// Closed follows the close of a connection, or its handover after a 101.
+	Closed(origin Origin, age time.Duration, reason string)
+}
+
+// Conn describes the connection that a request used.
+type Conn struct {
+	Acquired bool // false if the request failed without one
+	Reused   bool
+	Peer     net.Addr // the first hop; nil if the connection does not say
+}
+
+// Transport is what a *silkpool.Transport shows to telemetry.
+type Transport interface {
+	// RoundTrip is the Transport's own, and also describes the connection.
+	RoundTrip(*http.Request) (*http.Response, Conn, error)
+	// Subscribe adds an observer until cancel is called.
+	Subscribe(Observer) (cancel func())
+	// Done is closed once the Transport is closed and its last exchange has ended.
+	Done() <-chan struct{}
+}
+
+// Of returns the inner face of a *silkpool.Transport. Package silkpool sets it.
+var Of func(http.RoundTripper) Transport

@@ -1,0 +1,55 @@
+package socket
+
+import "runtime"
+
+// parkedRead is a one-byte read left waiting on an idle connection. If it
+// returns early the connection is spoilt. Otherwise it gets the first byte of
+// the next response.
+type parkedRead struct {
+	done chan struct{}
+	b    [1]byte
+	n    int
+	err  error
+}
+
+// Idle begins a pause between exchanges. It must come before Quiet.
+func (s *Conn) Idle() {
+	if s.Askable() || s.parked != nil {
+		return
+	}
+	p := &parkedRead{done: make(chan struct{})}
+	s.parked = p
+	running := make(chan struct{})
+	go func() {
+		defer close(p.done)
+		close(running)
+		p.n, p.err = s.outer.Read(p.b[:])
+	}()
+	// Bytes that a wrapper already holds must show before the next checkout looks.
+	<-running
+}
+
+func (s *Conn) parkedQuiet() bool {
+	// A wrapper that exposes its descriptor can show bytes that the parked read
+	// has not woken for. Under TLS they could be harmless tickets.
+	if s.raw != nil && !s.isTLS && !s.socketQuiet() {
+		return false
+	}
+	runtime.Gosched() // let a read that has been woken say so
+	select {
+	case <-s.parked.done:
+		return false
+	default:
+		return true
+	}
+}
+
+func (s *Conn) finishParked(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	read := s.parked
+	<-read.done
+	s.parked = nil
+	return copy(p, read.b[:read.n]), read.err
+}

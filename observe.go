@@ -1,0 +1,56 @@
+package silkpool
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/silkpool/silkpool/internal/observe"
+)
+
+func init() {
+	observe.Of = func(t http.RoundTripper) observe.Transport { return observed{t.(*Transport).ready()} }
+}
+
+// observed is the face that a Transport shows to package otelx.
+type observed struct{ t *Transport }
+
+func (o observed) RoundTrip(req *http.Request) (resp *http.Response, used observe.Conn, err error) {
+	resp, err = o.t.roundTrip(req, &used)
+	return resp, used, err
+}
+
+func (o observed) Subscribe(observer observe.Observer) (cancel func()) {
+	entry := &subscription{observer}
+	o.t.observers.update(func(list []*subscription) []*subscription { return append(list, entry) })
+	return func() {
+		o.t.observers.update(func(list []*subscription) []*subscription {
+			return slices.DeleteFunc(list, func(s *subscription) bool { return s == entry })
+		})
+	}
+}
+
+func (o observed) Done() <-chan struct{} { return o.t.conns.Done() }
+
+type subscription struct{ observe.Observer }
+
+// observers is a list that is copied to be changed, so that requests read it
+// without a lock.
+type observers struct {
+	mu      sync.Mutex
+	current atomic.Pointer[[]*subscription]
+}
+
+func (o *observers) list() []*subscription {
+	if list := o.current.Load(); list != nil {
+		return *list
+	}
+	return nil
+}
+
+func (o *observers) update(change func([]*subscription) []*subscription) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.current.Store(new(change(slices.Clone(o.list()))))
+}

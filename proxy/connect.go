@@ -1,0 +1,116 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+
+	"github.com/silkpool/silkpool/h1"
+)
+
+// ConnectError is a proxy's refusal to open a tunnel. The origin was not reached.
+type ConnectError struct {
+	StatusCode int
+	// Header is the whole of the proxy's reply, Proxy-Authenticate included.
+	Header http.Header
+
+	status string
+}
+
+// Error gives the status and the proxy's reason phrase.
+func (e *ConnectError) Error() string {
+	status := e.status
+	if status == "" {
+		status = fmt.Sprint(e.StatusCode, " ", http.StatusText(e.StatusCode))
+	}
+	return fmt.Sprintf("proxy: CONNECT refused: %.200q", status)
+}
+
+// ErrorType returns a fixed name for telemetry.
+func (e *ConnectError) ErrorType() string { return "proxy_connect" }
+
+func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts ConnectOptions) (net.Conn, error) {
+	header, err := r.connectHeader(ctx, target, opts)
+	if err != nil {
+		return nil, err
+	}
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: header}
+	resp, ahead, err := exchange(conn, req, opts.MaxHeadBytes)
+	if err != nil {
+		return nil, err
+	}
+	if opts.OnResponse != nil {
+		if err := opts.OnResponse(ctx, r.url, req, resp); err != nil {
+			return nil, err
+		}
+	}
+	if resp.StatusCode/100 != 2 {
+		return nil, &ConnectError{StatusCode: resp.StatusCode, Header: resp.Header, status: resp.Status}
+	}
+	if len(ahead) == 0 {
+		return conn, nil
+	}
+	return &resumedConn{conn, io.MultiReader(bytes.NewReader(ahead), conn)}, nil
+}
+
+func (r Route) connectHeader(ctx context.Context, target string, opts ConnectOptions) (_ http.Header, err error) {
+	given := opts.Header
+	if opts.GetHeader != nil {
+		if given, err = opts.GetHeader(ctx, r.url, target); err != nil {
+			return nil, err
+		}
+	}
+	header := http.Header{}
+	maps.Copy(header, given.Clone())
+	if auth := r.basicAuth(); auth != "" {
+		header.Set("Proxy-Authorization", auth)
+	}
+	return header, nil
+}
+
+// exchange sends a CONNECT, and returns the reply and the bytes that followed
+// its head in a tunnel. A refusal has a Body only if that has arrived whole.
+func exchange(conn net.Conn, req *http.Request, maxHeadBytes int64) (_ *http.Response, ahead []byte, err error) {
+	var out h1.Request
+	if err := out.Prepare(req, h1.Options{}); err != nil {
+		return nil, nil, err
+	}
+	head, err := out.Encode(nil)
+	if err == nil {
+		err = out.Send(conn, head)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+
+	var in h1.Reader
+	in.Reset(conn, &out, maxHeadBytes)
+	defer in.Release()
+	resp := new(http.Response)
+	if err := in.ReadHead(resp, nil); err == io.EOF {
+		return nil, nil, io.ErrUnexpectedEOF
+	} else if err != nil {
+		return nil, nil, err
+	}
+	resp.Request, resp.Body = req, http.NoBody
+	if resp.StatusCode/100 == 2 {
+		return resp, bytes.Clone(in.Buffered()), nil
+	}
+	if !in.Ended() && in.Whole() {
+		resp.Body = io.NopCloser(bytes.NewBufferString(in.Take()))
+	}
+	return resp, nil, nil
+}
+
+// resumedConn is a tunnel whose first bytes arrived with the proxy's reply.
+type resumedConn struct {
+	net.Conn
+	r io.Reader
+}
+
+func (c *resumedConn) Read(p []byte) (int, error) { return c.r.Read(p) }

@@ -1,0 +1,47 @@
+package silkpool
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/pool"
+)
+
+// handOver gives the connection of a 101 to the caller and frees its slot.
+func (x *exchange) handOver() (*upgradedConn, error) {
+	stream := &upgradedConn{ahead: bytes.Clone(x.in.Buffered()), conn: x.slot.Resource.NetConn()}
+	x.in.Release()
+	x.awaitRequestSent()
+	x.finish(pool.Reason(h1.Upgraded), nil)
+	return stream, x.abortCause()
+}
+
+// upgradedConn is the Body of a 101. Neither the pool nor the request's context
+// has any hold on it.
+type upgradedConn struct {
+	ahead []byte // arrived with the head
+	conn  net.Conn
+}
+
+func (u *upgradedConn) Read(p []byte) (int, error) {
+	if len(u.ahead) == 0 {
+		return u.conn.Read(p)
+	}
+	n := copy(p, u.ahead)
+	u.ahead = u.ahead[n:]
+	return n, nil
+}
+
+func (u *upgradedConn) Write(p []byte) (int, error) { return u.conn.Write(p) }
+
+func (u *upgradedConn) Close() error { return u.conn.Close() }
+
+func (u *upgradedConn) CloseWrite() error {
+	if half, ok := u.conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return fmt.Errorf("CloseWrite: %w", http.ErrNotSupported)
+}
