@@ -24,7 +24,7 @@ func (r *Reader) frame(resp *http.Response, notes notable) error {
 		r.keepAlive = keepAliveSeconds(resp.Header["Keep-Alive"])
 	}
 	r.body = bodyState{limit: noLimit, start: r.in.consumed}
-	if r.req.method == http.MethodConnect && resp.StatusCode/100 == 2 {
+	if r.req.asksTunnel && resp.StatusCode/100 == 2 {
 		// RFC 9112 section 6.3: a tunnel has no framing, whatever its head says.
 		delete(resp.Header, "Transfer-Encoding")
 		resp.ContentLength, resp.Close = -1, true

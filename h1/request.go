@@ -44,6 +44,7 @@ type Request struct {
 	method, host string
 	path, query  string // the target, without the scheme and host of absolute form
 	absolute     bool
+	asksTunnel   bool // a CONNECT without a path; servers answer one with a path like any request
 	hasQuery     bool
 
 	body       io.Reader // what is still to be read; nil if nothing
@@ -119,8 +120,9 @@ func withoutZone(host string) string {
 func (r *Request) prepareTarget() error {
 	u := r.req.URL
 	r.absolute = r.opts.Forward && u.Scheme != "" && u.Opaque == ""
+	r.asksTunnel = r.method == http.MethodConnect && u.Path == ""
 	switch {
-	case !r.absolute && r.method == http.MethodConnect && u.Path == "":
+	case r.asksTunnel && !r.absolute:
 		if r.path = cmp.Or(u.Opaque, r.host); r.path == "" {
 			return errInvalidHost
 		}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/silkpool/silkpool/h1"
 )
@@ -19,16 +20,15 @@ type ConnectError struct {
 	// Header is the whole of the proxy's reply, Proxy-Authenticate included.
 	Header http.Header
 
-	status string
+	reason string
 }
 
 // Error gives the status and the proxy's reason phrase.
 func (e *ConnectError) Error() string {
-	status := e.status
-	if status == "" {
-		status = fmt.Sprint(e.StatusCode, " ", http.StatusText(e.StatusCode))
+	if e.reason == "" {
+		return fmt.Sprintf("proxy: CONNECT refused with %d: unknown status code", e.StatusCode) // net/http's words
 	}
-	return fmt.Sprintf("proxy: CONNECT refused: %.200q", status)
+	return fmt.Sprintf("proxy: CONNECT refused with %d %.200q", e.StatusCode, e.reason)
 }
 
 // ErrorType returns a fixed name for telemetry.
@@ -50,7 +50,8 @@ func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts C
 		}
 	}
 	if resp.StatusCode/100 != 2 {
-		return nil, &ConnectError{StatusCode: resp.StatusCode, Header: resp.Header, status: resp.Status}
+		_, reason, _ := strings.Cut(resp.Status, " ")
+		return nil, &ConnectError{StatusCode: resp.StatusCode, Header: resp.Header, reason: reason}
 	}
 	if len(ahead) == 0 {
 		return conn, nil
