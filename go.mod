@@ -7,4 +7,7 @@ require (
 	golang.org/x/net v0.64.0
 )
 
-require golang.org/x/text v0.44.0 // indirect
+require (
+	github.com/google/go-cmp v0.7.0 // indirect
+	golang.org/x/text v0.44.0 // indirect
+)
