@@ -43,7 +43,7 @@ type bodyState struct {
 
 // Ended reports whether the whole body has been read. Straight after ReadHead
 // it means that there is none.
-func (r *Reader) Ended() bool { return r.body.next == nothing }
+func (r *Reader) Ended() bool { return r.body.next == nothing && r.body.err != ErrLimit }
 
 // Trailer returns the trailer fields, if any, once the body has ended.
 func (r *Reader) Trailer() http.Header { return r.body.trailer }

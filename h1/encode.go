@@ -148,15 +148,15 @@ func (r *Request) appendCallerFields(buf []byte) []byte {
 		for _, value := range f.values {
 			value = cleanValue(value)
 			buf = appendLine(buf, f.name, value)
+			if isNamed(f.name, "Connection") && httpguts.HeaderValuesContainsToken([]string{value}, "close") {
+				r.closes = true
+			}
 			if r.tracesFields() {
 				written = append(written, value)
 			}
 		}
 		if r.tracesFields() {
 			r.opts.Trace.WroteHeaderField(f.name, written)
-		}
-		if isNamed(f.name, "Connection") && httpguts.HeaderValuesContainsToken(f.values, "close") {
-			r.closes = true
 		}
 	}
 	return buf

@@ -31,7 +31,7 @@ type Reader struct {
 // informational heads before it may take up to maxHeadBytes together.
 func (r *Reader) Reset(src io.Reader, req *Request, maxHeadBytes int64) {
 	r.in.release()
-	*r = Reader{in: input{src: src}, req: req, headLimit: maxHeadBytes}
+	*r = Reader{in: input{src: src}, req: req, headLimit: max(maxHeadBytes, 0)}
 }
 
 // Release gives up the buffer, and with it any bytes not yet read.

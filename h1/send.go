@@ -32,8 +32,9 @@ var copiers = sync.Pool{New: func() any {
 
 // Send writes what Encode returned and then the rest of the request, if any,
 // and closes the body. A file of known length goes through w's ReadFrom, if it
-// has one. An error of w or of the body's Read comes back unchanged. After any
-// error the server sees a broken request, never a shorter one.
+// has one. An error of w or of the body's Read comes back unchanged. After an
+// error the server sees a broken request, unless it already has all the bytes
+// of a declared length.
 func (r *Request) Send(w io.Writer, encoded []byte) error {
 	if !r.Streams() {
 		r.finishing.Store(true)
@@ -44,7 +45,7 @@ func (r *Request) Send(w io.Writer, encoded []byte) error {
 		return r.giveUp(err)
 	}
 	if r.goAhead != nil && !r.awaitContinue() {
-		return r.giveUp(nil)
+		return r.withholdBody()
 	}
 	c := copiers.Get().(*copier)
 	c.out.Reset(w)
@@ -68,6 +69,17 @@ func (r *Request) giveUp(err error) error {
 	r.CloseBody()
 	r.traceWrote(err)
 	return err
+}
+
+// withholdBody ends a request that was told not to continue. That is no failure
+// if the response said so, since such a response also forbids reuse.
+func (r *Request) withholdBody() error {
+	wasOpen, _ := r.closeOnce()
+	r.traceWrote(nil)
+	if !wasOpen {
+		return errBodyShut
+	}
+	return nil
 }
 
 func (r *Request) traceWrote(err error) {

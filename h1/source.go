@@ -105,7 +105,6 @@ func (r *Request) CloseBody() error {
 	if r.closer == nil {
 		return nil
 	}
-	r.answer(false)
 	_, err := r.closeOnce()
 	return err
 }
@@ -114,5 +113,6 @@ func (r *Request) closeOnce() (wasOpen bool, err error) {
 	if r.bodyShut.Swap(true) {
 		return false, nil
 	}
+	r.answer(false) // before a Close that may block
 	return true, r.closer.Close()
 }
