@@ -23,9 +23,10 @@ const closeDrainBytes = 64 << 10
 // body is a Response.Body, either copied out of its connection or streamed from
 // it. It is never recycled, so a late call cannot touch another exchange.
 type body struct {
-	resp   *http.Response
-	stream *stream // nil if copied out
-	closed atomic.Bool
+	resp    *http.Response
+	stream  *stream // nil if copied out
+	closed  atomic.Bool
+	payload atomic.Int64 // bytes read, before decoding
 
 	// mu is held during a Read. Close never waits for it.
 	mu       sync.Mutex
@@ -96,6 +97,7 @@ func (b *body) readWire(p []byte) (n int, err error) {
 			b.fail(reasonError, err)
 		}
 	}
+	b.payload.Add(int64(n))
 	return n, b.wireErr
 }
 

@@ -66,5 +66,6 @@ func (d *drainedBody) Drained() (wireBytes int64, reusable bool) {
 	if d.stream != nil {
 		wireBytes = d.stream.in.WireBytes() - d.draining.wireStart
 	}
+	d.draining = nil
 	return wireBytes, d.reusable
 }

@@ -1,6 +1,7 @@
 package silkpool
 
 import (
+	"io"
 	"net/http"
 	"slices"
 	"sync"
@@ -19,6 +20,13 @@ type observed struct{ t *Transport }
 func (o observed) RoundTrip(req *http.Request) (resp *http.Response, used observe.Conn, err error) {
 	resp, err = o.t.roundTrip(req, &used)
 	return resp, used, err
+}
+
+func (observed) PayloadBytes(r io.Reader) int64 {
+	if b, ok := r.(*body); ok {
+		return b.payload.Load()
+	}
+	return 0
 }
 
 func (o observed) Subscribe(observer observe.Observer) (cancel func()) {

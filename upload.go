@@ -47,6 +47,9 @@ func (x *exchange) startUpload() {
 	x.buf, x.encoded = nil, nil
 	x.mu.Lock()
 	x.upload, x.shared = u, true
+	if x.ended {
+		u.cut() // finish has been and gone
+	}
 	x.mu.Unlock()
 
 	var w io.Writer = x

@@ -14,7 +14,8 @@ import (
 type Body interface {
 	// Interrupt ends the exchange, and a blocked Read with it.
 	Interrupt(cause error)
-	// Drained returns the wire bytes read for the drain and the reuse verdict.
+	// Drained ends the drain, and returns the wire bytes that it read and the
+	// reuse verdict.
 	Drained() (wireBytes int64, reusable bool)
 }
 

@@ -3,6 +3,7 @@
 package observe
 
 import (
+	"io"
 	"net"
 	"net/http"
 	"time"
@@ -53,6 +54,9 @@ type Conn struct {
 type Transport interface {
 	// RoundTrip is the Transport's own, and also describes the connection.
 	RoundTrip(*http.Request) (*http.Response, Conn, error)
+	// PayloadBytes returns how much of a Response.Body has been read, counted
+	// before decoding. It is 0 for a body that is not the Transport's own.
+	PayloadBytes(body io.Reader) int64
 	// Subscribe adds an observer until cancel is called.
 	Subscribe(Observer) (cancel func())
 	// Done is closed once the Transport is closed and its last exchange has ended.
