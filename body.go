@@ -124,7 +124,7 @@ func (b *body) complete() {
 
 // fail ends the exchange, and makes the best account of err the body's error.
 func (b *body) fail(why pool.Reason, err error) {
-	if err == h1.ErrLimit {
+	if err == h1.ErrLimit || err == drain.ErrCapReached {
 		why, err = reasonDrainCap, drain.ErrCapReached
 	}
 	if s := b.stream; s.holds() {

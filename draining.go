@@ -3,7 +3,6 @@ package silkpool
 import (
 	"io"
 
-	"github.com/silkpool/silkpool/drain"
 	"github.com/silkpool/silkpool/internal/httperr"
 )
 
@@ -41,13 +40,16 @@ func (b *body) readDraining(p []byte) (n int, err error) {
 		}
 		return 0, err
 	}
-	n, err = b.readDecoded(p)
-	if b.draining.decoded += int64(n); b.draining.decoded > maxDrainDecoded {
-		b.gunzip.release(drain.ErrCapReached)
-		b.fail(reasonDrainCap, drain.ErrCapReached)
-		return n, drain.ErrCapReached
+	return b.readDecoded(p)
+}
+
+// overflows counts n decoded bytes, if a drain is running, against its cap.
+func (d *draining) overflows(n int) bool {
+	if d == nil {
+		return false
 	}
-	return n, err
+	d.decoded += int64(n)
+	return d.decoded > maxDrainDecoded
 }
 
 // drainedBody is a body as package drain sees it. Being a type of its own keeps

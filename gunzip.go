@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+
+	"github.com/silkpool/silkpool/drain"
 )
 
 // gunzip is the state of a body that is decoded. It starts at the first Read.
@@ -53,6 +55,9 @@ func (b *body) readDecoded(p []byte) (n int, err error) {
 	}
 	if err == nil {
 		n, err = g.decoder.Read(p)
+	}
+	if b.draining.overflows(n) {
+		err = drain.ErrCapReached
 	}
 	if err != nil {
 		b.endDecoding(err)
