@@ -75,7 +75,7 @@ func (r Route) connectHeader(ctx context.Context, target string, opts ConnectOpt
 }
 
 // exchange sends a CONNECT, and returns the reply and the bytes that followed
-// its head in a tunnel. A refusal has a Body only if that has arrived whole.
+// its head in a tunnel. A refusal's Body reads from conn, for the hook's sake.
 func exchange(conn net.Conn, req *http.Request, maxHeadBytes int64) (_ *http.Response, ahead []byte, err error) {
 	var out h1.Request
 	if err := out.Prepare(req, h1.Options{}); err != nil {
@@ -91,7 +91,6 @@ func exchange(conn net.Conn, req *http.Request, maxHeadBytes int64) (_ *http.Res
 
 	var in h1.Reader
 	in.Reset(conn, &out, maxHeadBytes)
-	defer in.Release()
 	resp := new(http.Response)
 	if err := in.ReadHead(resp, nil); err == io.EOF {
 		return nil, nil, io.ErrUnexpectedEOF
@@ -100,10 +99,11 @@ func exchange(conn net.Conn, req *http.Request, maxHeadBytes int64) (_ *http.Res
 	}
 	resp.Request, resp.Body = req, http.NoBody
 	if resp.StatusCode/100 == 2 {
+		defer in.Release()
 		return resp, bytes.Clone(in.Buffered()), nil
 	}
-	if !in.Ended() && in.Whole() {
-		resp.Body = io.NopCloser(bytes.NewBufferString(in.Take()))
+	if !in.Ended() {
+		resp.Body = io.NopCloser(&in) // never released, as the hook may keep it
 	}
 	return resp, nil, nil
 }
