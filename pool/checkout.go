@@ -98,12 +98,11 @@ func (p *Pool[K, R]) lockFresh(key K, now instant) (own list, err error) {
 			p.mu.Unlock()
 			return list{}, ErrClosed
 		}
-		own = list{}
-		if b := p.table.buckets[key]; b != nil {
-			own = b.idle
-		}
-		i := p.table.nextExpired(own.newest, now)
+		i := p.table.nextExpired(now)
 		if i == 0 {
+			if b := p.table.buckets[key]; b != nil {
+				own = b.idle
+			}
 			return own, nil
 		}
 		victim := p.remove(i, Expired)

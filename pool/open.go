@@ -11,14 +11,16 @@ import (
 // It runs open on a goroutine of its own, so that the end of ctx or of
 // OpenTimeout frees the slot at once even if open ignores its context. A
 // resource that arrives after that, or after Pool.Close, is closed unused. A
-// panic in open is raised again in the caller.
+// panic in open is raised again in the caller or, if that has left, on the
+// goroutine.
 //
 // The context given to open has the values of ctx. It is cancelled only if the
 // opening fails, so a resource may tie its life to it.
 func (l *Lease[K, R]) Open(ctx context.Context, open func(context.Context) (R, error)) (err error) {
-	if !l.reserved() {
+	if !l.lockOpening() {
 		return errNotReserved
 	}
+	l.pool.mu.Unlock()
 	p, began := l.pool, l.pool.now()
 	openCtx, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
 	filled := false
@@ -84,13 +86,15 @@ func (p *Pool[K, R]) runOpen(ctx context.Context, open func(context.Context) (R,
 	result.resource, result.err = open(ctx)
 }
 
-func (l *Lease[K, R]) reserved() bool {
+// lockOpening reports whether the lease holds an empty slot, and if so leaves
+// the pool locked.
+func (l *Lease[K, R]) lockOpening() bool {
 	s := l.lock()
-	if s == nil {
+	if s != nil && s.state != opening {
+		l.pool.mu.Unlock()
 		return false
 	}
-	defer l.pool.mu.Unlock()
-	return s.state == opening
+	return s != nil
 }
 
 // accept puts resource in the slot, unless it has come too late.
@@ -102,7 +106,7 @@ func (l *Lease[K, R]) accept(ctx context.Context, resource R, began instant) err
 	if p.cfg.OpenTimeout > 0 && p.now().mono-began.mono >= p.cfg.OpenTimeout {
 		return ErrOpeningExpired
 	}
-	if l.lock() == nil {
+	if !l.lockOpening() {
 		return errNotReserved
 	}
 	defer p.mu.Unlock()
@@ -116,7 +120,7 @@ func (l *Lease[K, R]) accept(ctx context.Context, resource R, began instant) err
 }
 
 func (l *Lease[K, R]) failOpening() {
-	if l.lock() != nil {
+	if l.lockOpening() {
 		l.pool.totals.OpenFailed++
 		l.pool.remove(l.slot, Failed)
 		l.pool.mu.Unlock()

@@ -43,8 +43,11 @@ func New[K comparable, R any](cfg Config[K, R]) (*Pool[K, R], error) {
 // Collect closes the idle resources that have expired, and returns how many.
 func (p *Pool[K, R]) Collect() int {
 	now := p.now()
+	var victims []R
 	p.mu.Lock()
-	victims := p.removeIdle(Expired, func(i index) bool { return p.table.expired(i, now) })
+	for i := p.table.nextExpired(now); i != 0; i = p.table.nextExpired(now) {
+		victims = append(victims, p.remove(i, Expired))
+	}
 	p.mu.Unlock()
 	p.closeAll(victims, Expired)
 	return len(victims)
@@ -54,7 +57,7 @@ func (p *Pool[K, R]) Collect() int {
 // returns how many it closed.
 func (p *Pool[K, R]) Prune(keep int) int {
 	p.mu.Lock()
-	victims := p.removeIdle(Pruned, func(index) bool { return int(p.table.idle.len) > keep })
+	victims := p.removeIdle(Pruned, max(keep, 0))
 	p.mu.Unlock()
 	p.closeAll(victims, Pruned)
 	return len(victims)
@@ -65,7 +68,7 @@ func (p *Pool[K, R]) Prune(keep int) int {
 func (p *Pool[K, R]) Flush() {
 	p.mu.Lock()
 	p.flushed = p.table.tickets
-	victims := p.removeIdle(Pruned, func(index) bool { return true })
+	victims := p.removeIdle(Pruned, 0)
 	p.mu.Unlock()
 	p.closeAll(victims, Pruned)
 }
@@ -79,7 +82,7 @@ func (p *Pool[K, R]) Close() error {
 		p.mu.Unlock()
 		return nil
 	}
-	victims := p.removeIdle(PoolClosed, func(index) bool { return true })
+	victims := p.removeIdle(PoolClosed, 0)
 	p.closed = true
 	p.signalIfDone()
 	p.mu.Unlock()
@@ -106,14 +109,10 @@ func (p *Pool[K, R]) remove(i index, why Reason) R {
 	return resource
 }
 
-// removeIdle removes the idle slots that match, oldest first.
-func (p *Pool[K, R]) removeIdle(why Reason, match func(index) bool) (victims []R) {
-	for i := p.table.idle.oldest; i != 0; {
-		next := p.table.slots[i].links[poolScope].newer
-		if match(i) {
-			victims = append(victims, p.remove(i, why))
-		}
-		i = next
+// removeIdle removes the oldest idle slots until keep are left.
+func (p *Pool[K, R]) removeIdle(why Reason, keep int) (victims []R) {
+	for int(p.table.idle.len) > keep {
+		victims = append(victims, p.remove(p.table.idle.oldest, why))
 	}
 	return victims
 }

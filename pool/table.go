@@ -17,7 +17,6 @@ type slot[K comparable, R any] struct {
 	ticket   uint64        // drawn anew at each checkout and return; a Lease must match it
 	since    time.Duration // when that happened, on the monotonic clock
 	links    [scopes]link
-	heapAt   int32
 	state    state
 }
 
@@ -48,17 +47,18 @@ type bucket[K comparable] struct {
 // takes no lock and calls nothing.
 type table[K comparable, R any] struct {
 	usage
-	slots    []slot[K, R]
-	vacant   list
-	expiries []expiry
-	buckets  map[K]*bucket[K]
-	origins  map[K]*origin[K]
-	tickets  uint64
+	slots   []slot[K, R]
+	vacant  list
+	byMono  deadlines // of the idle slots
+	byWall  deadlines
+	buckets map[K]*bucket[K]
+	origins map[K]*origin[K]
+	tickets uint64
 }
 
 func (t *table[K, R]) init(size, maxIdle int) {
 	t.slots = make([]slot[K, R], size+1)
-	t.expiries = make([]expiry, 0, maxIdle+1)
+	t.byMono, t.byWall = newDeadlines(size+1, maxIdle+1), newDeadlines(size+1, maxIdle+1)
 	t.buckets = map[K]*bucket[K]{}
 	t.origins = map[K]*origin[K]{}
 	for i := size; i > 0; i-- {

@@ -1,0 +1,231 @@
+package pool
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// reference is the pool's rules at their plainest: one slice, searched each time.
+type reference struct {
+	cfg     testConfig
+	clock   *clock
+	entries []*entry // in order of their last checkout or return
+	events  int
+	closed  bool
+	totals  Totals
+	log     []string
+}
+
+type entry struct {
+	key, name string
+	state     state
+	event     int
+	since     time.Duration
+	expires   clock
+	flushed   bool
+}
+
+func (m *reference) where(match func(*entry) bool) (found []*entry) {
+	for _, e := range m.entries {
+		if match(e) {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+func (m *reference) idle() []*entry { return m.where(func(e *entry) bool { return e.state == idle }) }
+
+func (m *reference) idleOf(key string) []*entry {
+	return m.where(func(e *entry) bool { return e.state == idle && e.key == key })
+}
+
+func (m *reference) ofOrigin(origin string) []*entry {
+	return m.where(func(e *entry) bool { return originOf(e.key) == origin })
+}
+
+func (m *reference) move(e *entry, to state) {
+	m.events++
+	e.state, e.event, e.since = to, m.events, m.clock.mono
+	m.entries = append(m.where(func(other *entry) bool { return other != e }), e)
+	m.totals.Peak = max(m.totals.Peak, len(m.entries)-len(m.idle()))
+}
+
+func (m *reference) detach(e *entry, why Reason) {
+	if e.state != opening {
+		m.totals.Closed[why]++
+	}
+	m.entries = m.where(func(other *entry) bool { return other != e })
+}
+
+func (m *reference) discard(why Reason, entries ...*entry) int {
+	for _, e := range entries {
+		if m.detach(e, why); e.state != opening {
+			m.log = append(m.log, e.name+" "+string(why))
+		}
+	}
+	return len(entries)
+}
+
+// collect goes by deadline, on the monotonic clock and then on the wall clock.
+func (m *reference) collect() (n int) {
+	for _, on := range []func(clock) time.Duration{
+		func(c clock) time.Duration { return c.mono },
+		func(c clock) time.Duration { return c.wall },
+	} {
+		due := m.where(func(e *entry) bool { return e.state == idle && on(*m.clock) >= on(e.expires) })
+		slices.SortFunc(due, func(a, b *entry) int { return cmp.Compare(on(a.expires), on(b.expires)) })
+		n += m.discard(Expired, due...)
+	}
+	return n
+}
+
+func (m *reference) checkout(key string) (e *entry, idleFor time.Duration, err error) {
+	if m.closed {
+		return nil, 0, ErrClosed
+	}
+	m.collect()
+	own := m.idleOf(key)
+	if len(own) == 0 {
+		e, err = m.newSlot(key)
+		return e, 0, err
+	}
+	e = own[len(own)-1]
+	idleFor = m.clock.mono - e.since
+	m.totals.Reused++
+	m.move(e, leased)
+	return e, idleFor, nil
+}
+
+func (m *reference) reserve(key string, wantIdle int) (*entry, error) {
+	if m.closed {
+		return nil, ErrClosed
+	}
+	m.collect()
+	switch have := len(m.idleOf(key)); {
+	case have >= wantIdle:
+		return nil, nil
+	case have >= m.cfg.MaxIdle && have < m.cfg.MaxPerOrigin:
+		return nil, m.refusal(LimitIdle, m.cfg.MaxIdle, m.entries)
+	}
+	return m.newSlot(key)
+}
+
+func (m *reference) newSlot(key string) (*entry, error) {
+	rivals, limit, bound, refusals := m.ofOrigin(originOf(key)), LimitPerOrigin, m.cfg.MaxPerOrigin, &m.totals.RefusedPerOrigin
+	if len(rivals) < bound {
+		rivals, limit, bound, refusals = m.entries, LimitTotal, m.cfg.MaxTotal, &m.totals.RefusedTotal
+	}
+	if len(rivals) == bound {
+		victim := slices.IndexFunc(rivals, func(e *entry) bool { return e.state == idle && e.key != key })
+		if victim < 0 {
+			*refusals++
+			return nil, m.refusal(limit, bound, rivals)
+		}
+		m.discard(Evicted, rivals[victim])
+	}
+	e := &entry{key: key}
+	m.move(e, opening)
+	return e, nil
+}
+
+func (m *reference) refusal(limit Limit, bound int, scope []*entry) error {
+	u := m.summarize(scope)
+	return &FullError[string]{Limit: limit, Max: bound, Opening: u.Opening, Leased: u.Leased, OldestOrigin: u.Origin, OldestAge: u.OldestAge}
+}
+
+// summarize counts entries, and names the origin of the oldest that is in use.
+func (m *reference) summarize(entries []*entry) (s OriginStats[string]) {
+	count := map[state]int{}
+	for _, e := range entries {
+		if count[e.state]++; e.state != idle && s.Origin == "" {
+			s.Origin, s.OldestAge = originOf(e.key), m.clock.mono-e.since
+		}
+	}
+	s.Opening, s.Leased, s.Idle = count[opening], count[leased], count[idle]
+	return s
+}
+
+func (m *reference) open(e *entry, name string, err error) error {
+	if e.state != opening {
+		return errNotReserved
+	}
+	if err == nil {
+		m.totals.Opened++
+		if !m.closed {
+			e.state, e.name = leased, name
+			return nil
+		}
+		m.discard(OpenedLate, &entry{name: name})
+		err = ErrClosed
+	}
+	m.totals.OpenFailed++
+	m.detach(e, Failed)
+	return err
+}
+
+func (m *reference) deadline(d time.Duration) clock {
+	at := *m.clock
+	at.advance(min(d, cmp.Or(m.cfg.IdleTimeout, d)))
+	return at
+}
+
+func (m *reference) release(e *entry, d time.Duration) (why Reason) {
+	switch {
+	case e.state == opening:
+		why = Failed
+	case m.closed:
+		why = PoolClosed
+	case e.flushed:
+		why = Pruned
+	case m.cfg.MaxIdle == 0:
+		why = IdleLimit
+	default:
+		e.expires = m.deadline(d)
+		m.move(e, idle)
+		m.prune(IdleLimit, m.cfg.MaxIdle)
+		return ""
+	}
+	m.discard(why, e)
+	return why
+}
+
+func (m *reference) prune(why Reason, keep int) int {
+	idle := m.idle()
+	return m.discard(why, idle[:max(len(idle)-keep, 0)]...)
+}
+
+func (m *reference) purgeOlder(than *entry, why Reason) {
+	m.discard(why, m.where(func(e *entry) bool { return e.state == idle && e.key == than.key && e.event < than.event })...)
+}
+
+func (m *reference) flush() {
+	m.prune(Pruned, 0)
+	for _, e := range m.entries {
+		e.flushed = true
+	}
+}
+
+func (m *reference) stats() Stats[string] {
+	all := m.summarize(m.entries)
+	stats := Stats[string]{Counts: Counts{all.Opening, all.Leased, all.Idle, len(m.entries), m.closed}, Totals: m.totals, Origins: []OriginStats[string]{}}
+	origins := map[string]bool{}
+	for _, e := range m.entries {
+		origins[originOf(e.key)] = true
+	}
+	for _, origin := range slices.Sorted(maps.Keys(origins)) {
+		s := m.summarize(m.ofOrigin(origin))
+		s.Origin = origin
+		stats.Origins = append(stats.Origins, s)
+	}
+	return stats
+}
+
+func (m *reference) leased() (names []string) {
+	for _, e := range m.where(func(e *entry) bool { return e.state == leased }) {
+		names = append(names, e.name)
+	}
+	return names
+}
