@@ -1,0 +1,70 @@
+package otelx
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/semconv/v1.45.0/httpconv"
+
+	"github.com/silkpool/silkpool/internal/observe"
+)
+
+var (
+	// The conventions advise these, but httpconv does not carry them.
+	ageBuckets = metric.WithExplicitBucketBoundaries(0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300)
+	// From an exchange within one data centre to past the default OpenTimeout.
+	slotBuckets = metric.WithExplicitBucketBoundaries(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+)
+
+// connMetrics records the events in the life of connections, as an observe.Observer.
+type connMetrics struct {
+	origins *origins
+	opening metric.Float64Histogram
+	lease   metric.Float64Histogram
+	age     metric.Float64Histogram
+	closed  metric.Int64Counter
+	leaked  metric.Int64Counter
+}
+
+func newConnMetrics(meter metric.Meter, origins *origins) (*connMetrics, error) {
+	opening, openingErr := meter.Float64Histogram("silkpool.connection.open.duration", metric.WithUnit("s"), slotBuckets,
+		metric.WithDescription("Duration of attempts to open a connection: dial, proxy handshake and TLS."))
+	lease, leaseErr := meter.Float64Histogram("silkpool.connection.lease.duration", metric.WithUnit("s"), slotBuckets,
+		metric.WithDescription("Duration for which an exchange held its connection."))
+	age, ageErr := httpconv.NewClientConnectionDuration(meter, ageBuckets)
+	closed, closedErr := meter.Int64Counter("silkpool.connections.closed", metric.WithUnit("{connection}"),
+		metric.WithDescription("Number of connections that have left the pool."))
+	leaked, leakedErr := meter.Int64Counter("silkpool.bodies.leaked", metric.WithUnit("{body}"),
+		metric.WithDescription("Number of response bodies that held a connection until they were garbage collected."))
+	return &connMetrics{origins, opening, lease, age.Inst(), closed, leaked},
+		errors.Join(openingErr, leaseErr, ageErr, closedErr, leakedErr)
+}
+
+func (m *connMetrics) Opened(origin observe.Origin, took time.Duration, err error) {
+	ctx, label := context.Background(), m.origins.label(origin)
+	if err != nil {
+		m.opening.Record(ctx, took.Seconds(), label.with(semconv.ErrorTypeKey.String(errorType(err))))
+		return
+	}
+	m.opening.Record(ctx, took.Seconds(), label.record...)
+	// A rate cannot see the increase with which a series begins.
+	m.leaked.Add(ctx, 0, label.add...)
+}
+
+func (m *connMetrics) Returned(origin observe.Origin, held time.Duration) {
+	if ctx := context.Background(); m.lease.Enabled(ctx) {
+		m.lease.Record(ctx, held.Seconds(), m.origins.label(origin).record...)
+	}
+}
+
+func (m *connMetrics) Closed(origin observe.Origin, age time.Duration, reason string) {
+	ctx, label := context.Background(), m.origins.label(origin)
+	m.age.Record(ctx, age.Seconds(), label.record...)
+	m.closed.Add(ctx, 1, label.with(reasonKey.String(reason)))
+	if reason == "leaked" {
+		m.leaked.Add(ctx, 1, label.add...)
+	}
+}

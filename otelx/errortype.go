@@ -1,0 +1,94 @@
+package otelx
+
+import (
+	"compress/flate"
+	"compress/gzip"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"syscall"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/httperr"
+)
+
+var errPanicked = errors.New("otelx: RoundTrip panicked")
+
+// canceledByCaller tells a change of mind from a failure. A deadline is a failure.
+func canceledByCaller(ctx context.Context, err error) bool {
+	if ctx.Err() == context.Canceled && errors.Is(err, context.Cause(ctx)) {
+		return true
+	}
+	return err == httperr.Canceled || err == httperr.CanceledConnecting
+}
+
+// requestErrorType is errorType for a request, whose deadline may have a cause of any type.
+func requestErrorType(ctx context.Context, err error) string {
+	if ctx.Err() == context.DeadlineExceeded && errors.Is(err, context.Cause(ctx)) {
+		return "timeout"
+	}
+	return errorType(err)
+}
+
+// errorType returns a short fixed name for err.
+func errorType(err error) string {
+	type namedError interface {
+		error
+		ErrorType() string
+	}
+	if named, ok := errors.AsType[namedError](err); ok && named.ErrorType() != "" {
+		return named.ErrorType()
+	}
+	var op string
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		op = failed.Op
+	}
+	switch {
+	case err == errPanicked:
+		return "panic"
+	case op == "proxyconnect":
+		return "proxy_unreachable"
+	case has[*net.DNSError](err):
+		return "dns"
+	case isTimeout(err):
+		return "timeout"
+	case errors.Is(err, context.Canceled), err == httperr.CanceledConnecting:
+		return "canceled"
+	case op == "socks connect":
+		return "proxy_connect"
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.Errno(10061)): // Windows: WSAECONNREFUSED
+		return "connection_refused"
+	case op == "dial":
+		return "dial"
+	case has[*tls.CertificateVerificationError](err):
+		return "certificate_invalid"
+	case has[tls.RecordHeaderError](err), op == "remote error", op == "local error":
+		return "tls"
+	case httperr.IsHangup(err):
+		return "connection_closed"
+	case errors.Is(err, gzip.ErrHeader), errors.Is(err, gzip.ErrChecksum), has[flate.CorruptInputError](err):
+		return "decoder_failed"
+	}
+	return other
+}
+
+// describe returns a span's status description. An error's text may quote a URL,
+// a header or whatever a hook put there, so only a refusal's, which names origins
+// and counts, is shown.
+func describe(err error, errorType string) string {
+	if refusal, ok := err.(*silkpool.PoolFullError); ok {
+		return refusal.Error()
+	}
+	return errorType
+}
+
+func isTimeout(err error) bool {
+	failure, ok := errors.AsType[net.Error](err)
+	return ok && failure.Timeout()
+}
+
+func has[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}

@@ -1,0 +1,68 @@
+package otelx
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/semconv/v1.45.0/httpconv"
+
+	"github.com/silkpool/silkpool/internal/observe"
+)
+
+const unknownSize = -1
+
+// The conventions advise none for sizes, and the SDK's default ends at 10 kB.
+var sizeBuckets = metric.WithExplicitBucketBoundaries(0, 64, 256, 1<<10, 4<<10, 16<<10, 64<<10, 256<<10, 1<<20, 4<<20, 16<<20, 64<<20)
+
+// requestMetrics are the standard instruments that every request reports to.
+type requestMetrics struct {
+	origins      *origins
+	active       metric.Int64UpDownCounter
+	duration     metric.Float64Histogram
+	requestSize  metric.Int64Histogram
+	responseSize metric.Int64Histogram
+}
+
+func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, error) {
+	active, activeErr := httpconv.NewClientActiveRequests(meter)
+	duration, durationErr := httpconv.NewClientRequestDuration(meter)
+	requestSize, requestErr := httpconv.NewClientRequestBodySize(meter, sizeBuckets)
+	responseSize, responseErr := httpconv.NewClientResponseBodySize(meter, sizeBuckets)
+	return &requestMetrics{origins, active.Inst(), duration.Inst(), requestSize.Inst(), responseSize.Inst()},
+		errors.Join(activeErr, durationErr, requestErr, responseErr)
+}
+
+// requestMeter measures one request. It is zero if nobody listened when the
+// request began, so that a provider set later sees no end without a beginning.
+type requestMeter struct {
+	metrics *requestMetrics
+	label   *label
+	running *series
+}
+
+func (m *requestMetrics) begin(ctx context.Context, origin observe.Origin, method string) requestMeter {
+	if !m.duration.Enabled(ctx) && !m.active.Enabled(ctx) && !m.requestSize.Enabled(ctx) && !m.responseSize.Enabled(ctx) {
+		return requestMeter{}
+	}
+	label := m.origins.label(origin)
+	running := label.request(seriesKey{method: method})
+	m.active.Add(ctx, 1, running.add...)
+	return requestMeter{m, label, running}
+}
+
+func (r requestMeter) enabled() bool { return r.metrics != nil }
+
+func (r requestMeter) end(ctx context.Context, key seriesKey, took time.Duration, requestSize, responseSize int64) {
+	if !r.enabled() {
+		return
+	}
+	m, ended := r.metrics, r.label.request(key)
+	m.active.Add(ctx, -1, r.running.add...)
+	m.duration.Record(ctx, took.Seconds(), ended.record...)
+	m.requestSize.Record(ctx, requestSize, ended.record...)
+	if responseSize != unknownSize {
+		m.responseSize.Record(ctx, responseSize, ended.record...)
+	}
+}

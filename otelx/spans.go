@@ -1,0 +1,52 @@
+package otelx
+
+import (
+	"context"
+	"net/http"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/silkpool/silkpool/internal/observe"
+)
+
+// spans starts the client spans of one pool.
+type spans struct {
+	tracer   trace.Tracer
+	pool     []attribute.KeyValue
+	redactor redactor
+}
+
+var clientKind = trace.WithSpanKind(trace.SpanKindClient)
+
+func newSpans(tracer trace.Tracer, cfg *config) *spans {
+	return &spans{tracer: tracer, pool: cfg.poolAttrs(), redactor: cfg.redactor}
+}
+
+// start gives the span all that the request says, so that a sampler can use it.
+func (s *spans) start(req *http.Request, method string, origin observe.Origin) (context.Context, trace.Span) {
+	attrs := append(make([]attribute.KeyValue, 0, 4+len(s.pool)), s.pool...)
+	attrs = append(attrs, semconv.HTTPRequestMethodKey.String(method), semconv.URLFull(s.redactor.full(req.URL)))
+	if origin.Host != "" {
+		attrs = append(attrs, semconv.ServerAddress(exportable(req.URL.Hostname())), semconv.ServerPort(portOf(origin)))
+	}
+	if resends := resendCount(req); resends > 0 {
+		attrs = append(attrs, semconv.HTTPRequestResendCount(resends))
+	}
+	name := method
+	if method == other {
+		name = "HTTP"
+		attrs = append(attrs, semconv.HTTPRequestMethodOriginal(exportable(methodOf(req))))
+	}
+	return s.tracer.Start(req.Context(), name, clientKind, trace.WithAttributes(attrs...))
+}
+
+// describeEnd adds what has become known since start.
+func describeEnd(span trace.Span, result outcome, conn observe.Conn) {
+	attrs := result.appendTo(make([]attribute.KeyValue, 0, 6))
+	if conn.Acquired {
+		attrs = append(appendPeer(attrs, conn.Peer), reusedKey.Bool(conn.Reused))
+	}
+	span.SetAttributes(attrs...)
+}
