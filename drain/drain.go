@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync"
 
 	"github.com/silkpool/silkpool/internal/drainlink"
 )
@@ -45,25 +46,20 @@ type Result struct {
 // exactly there completes, and one that declares more fails without a read. ctx
 // must have a deadline, and the request's own still applies. If the caller has
 // begun to read a gzip body, the decoder must finish and verify too. Any failure
-// closes the connection, unless it was released before the drain began.
+// closes the connection, unless it was released before the drain began. With a
+// bad limit, or a context that is unfit or has ended, the body is only closed.
 //
 // The count is exact behind wrappers that pass Read's buffer on, as those of
 // http.Client and otelhttp do. For a response of another transport it is what
-// Read returned, and Reusable is false.
+// Read returned, Reusable is false, and the deadline acts by closing the body.
 func Response(ctx context.Context, resp *http.Response, maxBytes int64) (Result, error) {
 	if resp == nil || resp.Body == nil {
 		return Result{}, errNoBody
 	}
-	body := resp.Body
-	defer body.Close()
-	if maxBytes < 0 || maxBytes > largestMaxBytes {
-		return Result{}, ErrInvalidLimit
-	}
-	if _, ok := ctx.Deadline(); !ok {
-		return Result{}, ErrNoDeadline
-	}
-	if ctx.Err() != nil {
-		return Result{}, context.Cause(ctx)
+	closeBody := sync.OnceValue(resp.Body.Close)
+	defer closeBody()
+	if err := checkBounds(ctx, maxBytes); err != nil {
+		return Result{}, err
 	}
 
 	session := drainlink.Begin(cmp.Or(maxBytes, defaultMaxBytes))
@@ -72,40 +68,55 @@ func Response(ctx context.Context, resp *http.Response, maxBytes int64) (Result,
 		if own := session.Body(); own != nil {
 			own.Interrupt(context.Cause(ctx))
 		} else {
-			body.Close()
+			closeBody()
 		}
 	})
-	read, err := discard(body, session)
-	if !stop() && err != nil {
+	read, err := discard(ctx, resp.Body, session)
+	own := session.Body()
+	// An unknown body may answer being closed with a clean EOF.
+	if !stop() && (err != nil || own == nil) {
 		err = context.Cause(ctx)
 	}
-	own := session.Body()
 	if own == nil {
 		return Result{WireBytes: read, Reusable: drainlink.MarkedReusable(resp)}, err
 	}
+	// If a wrapper stopped short, Close must not read on beyond the bounds.
+	own.Interrupt(cmp.Or(err, io.ErrUnexpectedEOF))
 	var result Result
 	result.WireBytes, result.Reusable = own.Drained()
 	return result, err
 }
 
+func checkBounds(ctx context.Context, maxBytes int64) error {
+	if maxBytes < 0 || maxBytes > largestMaxBytes {
+		return ErrInvalidLimit
+	}
+	if _, ok := ctx.Deadline(); !ok {
+		return ErrNoDeadline
+	}
+	return context.Cause(ctx)
+}
+
 // discard reads body to its end. A body that claims the session enforces the
 // cap by itself; any other is held to it here.
-func discard(body io.Reader, session *drainlink.Session) (read int64, err error) {
-	for err == nil {
+func discard(ctx context.Context, body io.Reader, session *drainlink.Session) (read int64, err error) {
+	for {
 		buf := session.Buf[:]
 		if session.Body() == nil {
 			buf = buf[:min(int64(len(buf)), session.MaxBytes-read+1)]
 		}
-		var n int
-		n, err = body.Read(buf)
-		if read += int64(n); read > session.MaxBytes && session.Body() == nil {
+		n, err := body.Read(buf)
+		switch read += int64(n); {
+		case read > session.MaxBytes && session.Body() == nil:
 			return session.MaxBytes, ErrCapReached
+		case err == io.EOF:
+			return read, nil
+		case err != nil:
+			return read, err
+		case ctx.Err() != nil:
+			return read, context.Cause(ctx)
 		}
 	}
-	if err == io.EOF {
-		return read, nil
-	}
-	return read, err
 }
 
 type invalidLimitError struct{}
