@@ -199,6 +199,7 @@ func TestPrepareRefusesWhatCannotBeSentSafely(t *testing.T) {
 		{edit: func(r *http.Request) { r.Host = "a b" }, forward: true, want: "invalid Host"},
 		{edit: func(r *http.Request) { r.Method, r.Host = "CONNECT", "a b" }, want: "invalid Host"},
 		{edit: func(r *http.Request) { r.Host = "xn--é.test" }, want: "idna"},
+		{edit: func(r *http.Request) { r.Host = "\u0301a.test" }, want: "idna"},
 		{edit: func(r *http.Request) { r.ContentLength = 1 }, want: "ContentLength=1 with nil Body"},
 		{edit: func(r *http.Request) { setBody(r, "PUT", strings.NewReader("abc"), 2) }, want: "ContentLength=2 with Body length 3"},
 		{edit: func(r *http.Request) { setBody(r, "PUT", stream("abc"), -1, "identity") }, want: "cannot frame"},

@@ -3,12 +3,14 @@ package h1_test
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/silkpool/silkpool/h1"
 )
 
+// seedReplies leaves out the long ones, which slow a fuzzer down.
 func seedReplies() (wires []string) {
 	for _, c := range goodReplies {
 		wires = append(wires, c.wire, c.wire+okReply)
@@ -16,17 +18,24 @@ func seedReplies() (wires []string) {
 	for _, c := range badReplies {
 		wires = append(wires, c.wire)
 	}
-	return wires
+	return slices.DeleteFunc(wires, func(wire string) bool { return len(wire) > 512 })
+}
+
+// stretched lets a short input reach the bounds: each of its first few tildes
+// becomes a run of letters.
+func stretched(text string, run uint16) string {
+	return strings.Replace(text, "~", strings.Repeat("e", int(run%(17<<10))), 6)
 }
 
 func FuzzHead(f *testing.F) {
 	for i, wire := range seedReplies() {
-		if len(wire) < 512 {
-			f.Add(wire, uint64(i), false)
-			f.Add(wire, uint64(i), true)
-		}
+		f.Add(wire, uint16(0), uint64(i), false)
+		f.Add(wire, uint16(0), uint64(i), true)
 	}
-	f.Fuzz(func(t *testing.T, wire string, split uint64, toHEAD bool) {
+	f.Add(okLine+"A: ~\r\n ~\r\n\r\n", uint16(16<<10), uint64(0), false)
+	f.Add(okLine+"Content-Length: 2048\r\n\r\n~", uint16(2048), uint64(0), false)
+	f.Fuzz(func(t *testing.T, wire string, run uint16, split uint64, toHEAD bool) {
+		wire = stretched(wire, run)
 		if len(wire) > headLimit {
 			t.Skip("the oracle has no head limit")
 		}
@@ -41,13 +50,18 @@ func FuzzHead(f *testing.F) {
 func FuzzChunked(f *testing.F) {
 	for i, wire := range seedReplies() {
 		if _, chunks, ok := strings.Cut(wire, chunkedHead); ok {
-			f.Add(chunks, uint64(i))
+			f.Add(chunks, uint16(0), uint64(i))
 		}
 	}
-	f.Add("4000000000000000\r\ndata", uint64(0))
-	f.Add("1\r\nx\r\n0\r\nA: b\n\nrest\r\n\r\n", uint64(0))
-	f.Add("0\r\n\n\r\n\r\n", uint64(0))
-	f.Fuzz(func(t *testing.T, chunks string, split uint64) {
+	f.Add("4000000000000000\r\ndata", uint16(0), uint64(0))
+	f.Add("1\r\nx\r\n0\r\nA: b\n\nrest\r\n\r\n", uint16(0), uint64(0))
+	f.Add("0\r\n\n\r\n\r\n", uint16(0), uint64(0))
+	f.Add("1;~\r\nx\r\n0\r\n\r\n", uint16(4092), uint64(0))
+	f.Add("0\r\nT: ~\r\n\r\n", uint16(4089), uint64(0))
+	f.Add(strings.Repeat("1;~\r\nx\r\n", 6)+"0\r\n\r\n", uint16(2744), uint64(0))
+	f.Add("4000\r\n~\r\n4000\r\n~\r\n0\r\n\r\n", uint16(0x4000), uint64(0))
+	f.Fuzz(func(t *testing.T, chunks string, run uint16, split uint64) {
+		chunks = stretched(chunks, run)
 		want := requireLikeNetHTTP(t, http.MethodGet, chunkedHead+chunks, split)
 		// Trailers that end in a bare LF are recognised only by looking past them.
 		if used := chunks[:len(chunks)-len(want.rest)]; want.bodyErr == nil && strings.HasSuffix(used, "\r\n\r\n") {

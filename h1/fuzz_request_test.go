@@ -82,6 +82,7 @@ func FuzzRequest(f *testing.F) {
 		f.Add("GET", "http"+line, "[fe80::1%en0]:80", "//x", "", "A", "b", "", shape)
 		f.Add("PUT", "http", "example.test"+line, "/"+smuggled, "", "A"+line, "b", "x", shape)
 		f.Add("PUT", "http", "bücher.test", "/", "a b", "A", "b", "x", shape)
+		f.Add("GET", "http", "\u0301a.test", "/", "", "A", "b", "", shape)
 		f.Add("CONNECT", "http", "example.test:443", "", line, "A", "b"+smuggled, "x", shape)
 		for _, name := range []string{"content-length", "transfer-encoding", "host", "User-Agent", "Connection", "trailer"} {
 			f.Add("POST", "https", "example.test", "", "", name, "close"+line, "data", shape)
@@ -167,7 +168,7 @@ func (c callerText) namesFraming() bool {
 
 // differsOnPurpose holds the differences that docs/protocol.md lists.
 func (c callerText) differsOnPurpose(err error) bool {
-	for _, refusal := range []string{"invalid method", "unescaped space", "cannot frame", "invalid Trailer key"} {
+	for _, refusal := range []string{"invalid method", "unescaped space", "cannot frame", "invalid Trailer key", "idna: "} {
 		if strings.Contains(errorText(err), refusal) {
 			return true
 		}
