@@ -65,7 +65,7 @@ func (d *drainedBody) Interrupt(cause error) {
 func (d *drainedBody) Drained() (wireBytes int64, reusable bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.stream != nil {
+	if d.stream != nil && d.draining != nil { // a rival drain may have ended it
 		wireBytes = d.stream.in.WireBytes() - d.draining.wireStart
 	}
 	d.draining = nil
