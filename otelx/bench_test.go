@@ -2,6 +2,7 @@ package otelx_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"testing"
 	"time"
@@ -81,18 +82,20 @@ func TestAllocatesNoMoreThanOtelhttp(t *testing.T) {
 }
 
 // BenchmarkOverhead reports what each wrapper adds to a bare request. They take
-// turns in short bursts, so that a change in the machine's load hits all alike.
+// turns in short bursts, so that a change in the machine's load hits all alike,
+// and in random order, so that none always inherits the garbage of another.
 func BenchmarkOverhead(b *testing.B) {
 	const burst = 100
 	for _, providers := range []string{"sdk", "noop"} {
 		b.Run(providers, func(b *testing.B) {
 			all := contenders(b, providers)
 			spent := make([]time.Duration, len(all))
+			order := rand.New(rand.NewPCG(1, 2))
 			for b.Loop() {
-				for i, c := range all {
+				for _, i := range order.Perm(len(all)) {
 					began := time.Now()
 					for range burst {
-						c.get()
+						all[i].get()
 					}
 					spent[i] += time.Since(began)
 				}

@@ -24,11 +24,12 @@ type call struct {
 	began   time.Time
 	meter   requestMeter
 	carrier carrier
+	out     http.Request
 
 	// These are fixed once RoundTrip returns.
 	conn         observe.Conn
 	head         outcome
-	headAt       time.Time
+	headAfter    time.Duration
 	declaredSize int64         // of the request body
 	upload       *countingBody // nil unless that size is unknown
 
@@ -46,7 +47,8 @@ func (t *Transport) begin(req *http.Request) *call {
 // outgoing returns the request to send. The copy is shallow, since the caller
 // fills in Trailer while the body is being read.
 func (c *call) outgoing(req *http.Request) *http.Request {
-	out := req.WithContext(c.ctx)
+	out := &c.out
+	*out = *req.WithContext(c.ctx)
 	c.carrier.header = req.Header
 	c.t.propagator.Inject(c.ctx, &c.carrier)
 	out.Header = c.carrier.header
@@ -75,7 +77,7 @@ func (c *call) settle(resp *http.Response, conn observe.Conn, err error) {
 		c.end(0, nil)
 		return
 	}
-	c.headAt = time.Now()
+	c.headAfter = time.Since(c.began)
 	resp.Body = watchBody(c, resp)
 }
 
@@ -106,8 +108,8 @@ func (c *call) endDropped() {
 		return
 	}
 	c.span.SetAttributes(droppedKey.Bool(true))
-	c.report(c.head, "", c.headAt.Sub(c.began), unknownSize)
-	c.span.End(trace.WithTimestamp(c.headAt))
+	c.report(c.head, "", c.headAfter, unknownSize)
+	c.span.End(trace.WithTimestamp(c.began.Add(c.headAfter)))
 }
 
 func (c *call) report(result outcome, description string, took time.Duration, responseSize int64) {

@@ -24,6 +24,7 @@ import (
 type census struct {
 	base    *silkpool.Transport
 	origins *origins
+	active  *activeRequests
 
 	open    metric.Int64UpDownCounter
 	refused metric.Int64Counter
@@ -45,7 +46,7 @@ type snapshot struct {
 
 type slots struct{ opening, active, idle int64 }
 
-func startCensus(meter metric.Meter, origins *origins, base *silkpool.Transport) (*census, error) {
+func startCensus(meter metric.Meter, origins *origins, active *activeRequests, base *silkpool.Transport) (*census, error) {
 	open, openErr := httpconv.NewClientOpenConnections(meter)
 	refused, refusedErr := meter.Int64Counter("silkpool.requests.refused", metric.WithUnit("{request}"),
 		metric.WithDescription("Number of requests refused because the pool was full."))
@@ -56,7 +57,7 @@ func startCensus(meter metric.Meter, origins *origins, base *silkpool.Transport)
 	if err := errors.Join(openErr, refusedErr, openingErr, limitErr); err != nil {
 		return nil, err
 	}
-	c := &census{base: base, origins: origins, open: open.Inst(), refused: refused, opening: opening, limit: limit}
+	c := &census{base: base, origins: origins, active: active, open: open.Inst(), refused: refused, opening: opening, limit: limit}
 	return c, c.register(meter)
 }
 
@@ -66,6 +67,7 @@ func (c *census) register(meter metric.Meter) (err error) {
 	defer close(registered)
 	c.finish = sync.OnceFunc(func() {
 		<-registered
+		c.active.unattended.Store(true)
 		c.update()
 		if err := registration.Unregister(); err != nil {
 			otel.Handle(err)
@@ -116,6 +118,7 @@ func (c *census) update() snapshot {
 	}
 	c.refused.Add(ctx, int64(now.stats.RefusedTotal-before.stats.RefusedTotal), c.withLimit(pool.LimitTotal))
 	c.refused.Add(ctx, int64(now.stats.RefusedPerOrigin-before.stats.RefusedPerOrigin), c.withLimit(pool.LimitPerOrigin))
+	c.active.flush()
 	c.reported = now
 	return now
 }

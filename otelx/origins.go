@@ -69,8 +69,7 @@ type label struct {
 	attrs   []attribute.KeyValue
 	*series // of attrs alone
 
-	mu       sync.RWMutex
-	requests map[seriesKey]*series
+	requests memo[seriesKey, *series]
 }
 
 type seriesKey struct {
@@ -89,7 +88,7 @@ func newSeries(set metric.MeasurementOption) *series {
 }
 
 func newLabel(pool []attribute.KeyValue, server ...attribute.KeyValue) *label {
-	l := &label{attrs: slices.Concat(pool, server), requests: map[seriesKey]*series{}}
+	l := &label{attrs: slices.Concat(pool, server)}
 	l.series = newSeries(l.with())
 	return l
 }
@@ -99,18 +98,10 @@ func (l *label) with(extra ...attribute.KeyValue) metric.MeasurementOption {
 }
 
 func (l *label) request(key seriesKey) *series {
-	l.mu.RLock()
-	known := l.requests[key]
-	l.mu.RUnlock()
-	if known != nil {
-		return known
-	}
-	method := []attribute.KeyValue{semconv.HTTPRequestMethodKey.String(key.method)}
-	made := newSeries(l.with(key.appendTo(method)...))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.requests[key] = made
-	return made
+	return l.requests.get(key, func() *series {
+		method := []attribute.KeyValue{semconv.HTTPRequestMethodKey.String(key.method)}
+		return newSeries(l.with(key.appendTo(method)...))
+	})
 }
 
 func withAttrs(common []attribute.KeyValue, extra ...attribute.KeyValue) metric.MeasurementOption {

@@ -19,7 +19,7 @@ var sizeBuckets = metric.WithExplicitBucketBoundaries(0, 64, 256, 1<<10, 4<<10, 
 // requestMetrics are the standard instruments that every request reports to.
 type requestMetrics struct {
 	origins      *origins
-	active       metric.Int64UpDownCounter
+	active       *activeRequests
 	duration     metric.Float64Histogram
 	requestSize  metric.Int64Histogram
 	responseSize metric.Int64Histogram
@@ -30,7 +30,7 @@ func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, e
 	duration, durationErr := httpconv.NewClientRequestDuration(meter)
 	requestSize, requestErr := httpconv.NewClientRequestBodySize(meter, sizeBuckets)
 	responseSize, responseErr := httpconv.NewClientResponseBodySize(meter, sizeBuckets)
-	return &requestMetrics{origins, active.Inst(), duration.Inst(), requestSize.Inst(), responseSize.Inst()},
+	return &requestMetrics{origins, &activeRequests{counter: active.Inst()}, duration.Inst(), requestSize.Inst(), responseSize.Inst()},
 		errors.Join(activeErr, durationErr, requestErr, responseErr)
 }
 
@@ -39,16 +39,16 @@ func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, e
 type requestMeter struct {
 	metrics *requestMetrics
 	label   *label
-	running *series
+	running *activeSeries
 }
 
 func (m *requestMetrics) begin(ctx context.Context, origin observe.Origin, method string) requestMeter {
-	if !m.duration.Enabled(ctx) && !m.active.Enabled(ctx) && !m.requestSize.Enabled(ctx) && !m.responseSize.Enabled(ctx) {
+	if !m.duration.Enabled(ctx) && !m.active.counter.Enabled(ctx) && !m.requestSize.Enabled(ctx) && !m.responseSize.Enabled(ctx) {
 		return requestMeter{}
 	}
 	label := m.origins.label(origin)
-	running := label.request(seriesKey{method: method})
-	m.active.Add(ctx, 1, running.add...)
+	running := m.active.of(label, method)
+	m.active.add(running, 1)
 	return requestMeter{m, label, running}
 }
 
@@ -59,7 +59,7 @@ func (r requestMeter) end(ctx context.Context, key seriesKey, took time.Duration
 		return
 	}
 	m, ended := r.metrics, r.label.request(key)
-	m.active.Add(ctx, -1, r.running.add...)
+	m.active.add(r.running, -1)
 	m.duration.Record(ctx, took.Seconds(), ended.record...)
 	m.requestSize.Record(ctx, requestSize, ended.record...)
 	if responseSize != unknownSize {

@@ -3,6 +3,7 @@ package otelx
 import (
 	"context"
 	"net/http"
+	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -20,13 +21,29 @@ type spans struct {
 
 var clientKind = trace.WithSpanKind(trace.SpanKindClient)
 
+// scratch holds the arguments of one call to a tracer or span, which copies what
+// it keeps. Passed through an interface, they would otherwise go to the heap.
+type scratch struct {
+	attrs [8]attribute.KeyValue
+	opts  [2]trace.SpanStartOption
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (s *scratch) release() {
+	*s = scratch{}
+	scratches.Put(s)
+}
+
 func newSpans(tracer trace.Tracer, cfg *config) *spans {
 	return &spans{tracer: tracer, pool: cfg.poolAttrs(), redactor: cfg.redactor}
 }
 
 // start gives the span all that the request says, so that a sampler can use it.
 func (s *spans) start(req *http.Request, method string, origin observe.Origin) (context.Context, trace.Span) {
-	attrs := append(make([]attribute.KeyValue, 0, 4+len(s.pool)), s.pool...)
+	buf := scratches.Get().(*scratch)
+	defer buf.release()
+	attrs := append(buf.attrs[:0], s.pool...)
 	attrs = append(attrs, semconv.HTTPRequestMethodKey.String(method), semconv.URLFull(s.redactor.full(req.URL)))
 	if origin.Host != "" {
 		attrs = append(attrs, semconv.ServerAddress(exportable(req.URL.Hostname())), semconv.ServerPort(portOf(origin)))
@@ -39,12 +56,14 @@ func (s *spans) start(req *http.Request, method string, origin observe.Origin) (
 		name = "HTTP"
 		attrs = append(attrs, semconv.HTTPRequestMethodOriginal(exportable(methodOf(req))))
 	}
-	return s.tracer.Start(req.Context(), name, clientKind, trace.WithAttributes(attrs...))
+	return s.tracer.Start(req.Context(), name, append(buf.opts[:0], clientKind, trace.WithAttributes(attrs...))...)
 }
 
 // describeEnd adds what has become known since start.
 func describeEnd(span trace.Span, result outcome, conn observe.Conn) {
-	attrs := result.appendTo(make([]attribute.KeyValue, 0, 6))
+	buf := scratches.Get().(*scratch)
+	defer buf.release()
+	attrs := result.appendTo(buf.attrs[:0])
 	if conn.Acquired {
 		attrs = append(appendPeer(attrs, conn.Peer), reusedKey.Bool(conn.Reused))
 	}

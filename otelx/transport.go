@@ -69,7 +69,7 @@ func (t *Transport) startMetrics(meter metric.Meter, origins *origins) (err erro
 	if err != nil {
 		return err
 	}
-	if t.census, err = startCensus(meter, origins, t.base); err != nil {
+	if t.census, err = startCensus(meter, origins, t.requests.active, t.base); err != nil {
 		return err
 	}
 	// Never cancelled: the pool is done before its last connections have closed,

@@ -91,6 +91,15 @@ func TestASpanEndsOnceAtEOFOrClose(t *testing.T) {
 	r.wantValue("http.client.response.body.size", nil, 4)
 }
 
+func TestABodyThatOutlivesThePoolStillEndsItsRequest(t *testing.T) {
+	r := newRig(t, silkpool.Config{})
+	resp := r.open(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
+	r.Close()
+	r.wantValue("http.client.active_requests", nil, 1)
+	consume(resp)
+	r.wantValue("http.client.active_requests", nil, 0)
+}
+
 func TestClosingUnderABlockedReadIsNoError(t *testing.T) {
 	server, _ := serveHeld(t)
 	r := newRig(t, silkpool.Config{})
