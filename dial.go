@@ -44,7 +44,7 @@ func (d *dial) connect(ctx context.Context) (net.Conn, error) {
 	if err != nil || !d.to.key.origin.Secure {
 		return c, err
 	}
-	return d.secure(ctx, c, d.cfg.TLSClientConfig, d.to.host)
+	return d.secure(ctx, c, d.cfg.TLSClientConfig, d.to.host())
 }
 
 func (d *dial) firstHop(ctx context.Context, secure bool, tlsConfig *tls.Config) (net.Conn, error) {

@@ -25,11 +25,11 @@ func (d *dial) guarded(ctx context.Context, addr string) (net.Conn, error) {
 
 // guardLiteral checks a proxied origin, if its address is known without DNS.
 func (d *dial) guardLiteral() error {
-	ip, err := netip.ParseAddr(d.to.host)
+	ip, err := netip.ParseAddr(d.to.key.origin.Host)
 	if d.cfg.AllowAddr == nil || err != nil {
 		return nil
 	}
-	port, err := strconv.ParseUint(d.to.port, 10, 16)
+	port, err := strconv.ParseUint(d.to.key.origin.Port, 10, 16)
 	if err != nil {
 		return ErrAddrDenied
 	}

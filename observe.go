@@ -29,36 +29,26 @@ func (observed) PayloadBytes(r io.Reader) int64 {
 	return 0
 }
 
-func (o observed) Subscribe(observer observe.Observer) (cancel func()) {
-	entry := &subscription{observer}
-	o.t.observers.update(func(list []*subscription) []*subscription { return append(list, entry) })
-	return func() {
-		o.t.observers.update(func(list []*subscription) []*subscription {
-			return slices.DeleteFunc(list, func(s *subscription) bool { return s == entry })
-		})
-	}
-}
+func (o observed) Subscribe(observer observe.Observer) { o.t.observers.add(observer) }
 
 func (o observed) Done() <-chan struct{} { return o.t.conns.Done() }
-
-type subscription struct{ observe.Observer }
 
 // observers is a list that is copied to be changed, so that requests read it
 // without a lock.
 type observers struct {
 	mu      sync.Mutex
-	current atomic.Pointer[[]*subscription]
+	current atomic.Pointer[[]observe.Observer]
 }
 
-func (o *observers) list() []*subscription {
+func (o *observers) list() []observe.Observer {
 	if list := o.current.Load(); list != nil {
 		return *list
 	}
 	return nil
 }
 
-func (o *observers) update(change func([]*subscription) []*subscription) {
+func (o *observers) add(observer observe.Observer) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.current.Store(new(change(slices.Clone(o.list()))))
+	o.current.Store(new(append(slices.Clone(o.list()), observer)))
 }

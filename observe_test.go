@@ -28,7 +28,7 @@ func TestObserverHearsOfAConnectionsLife(t *testing.T) {
 	tr := newTransport(t, silkpool.Config{MaxRequestsPerConn: 2})
 	inner := observe.Of(tr)
 	var log eventLog
-	unsubscribe := inner.Subscribe(&log)
+	inner.Subscribe(&log)
 	for _, reused := range []bool{false, true} {
 		resp, used, err := inner.RoundTrip(newRequest(t, context.Background(), "GET", server.URL, nil))
 		if err != nil || !used.Acquired || used.Reused != reused || used.Peer.String() != server.Addr {
@@ -38,8 +38,6 @@ func TestObserverHearsOfAConnectionsLife(t *testing.T) {
 			t.Errorf("PayloadBytes = %d after one", inner.PayloadBytes(resp.Body))
 		}
 	}
-	unsubscribe()
-	getOK(t, tr, server.URL)
 	tr.Close()
 	<-inner.Done()
 	if diff := cmp.Diff(eventLog{"opened " + server.URL + " <nil>", "returned", "returned", "closed max_requests"}, log); diff != "" {

@@ -1,9 +1,9 @@
 package silkpool
 
 import (
-	"cmp"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/silkpool/silkpool/internal/hostname"
@@ -20,22 +20,15 @@ type key struct {
 // target is all that opening a connection needs. It holds no part of the
 // request that a caller could change, as a dial can outlive its RoundTrip.
 type target struct {
-	key      key
-	host     string // as the URL spells it, in ASCII
-	port     string
-	unixPath string
-	proxy    proxy.Route
+	key       key
+	authority string // URL.Host
+	unixPath  string
+	proxy     proxy.Route
 }
 
 // route decides how a valid request reaches its origin.
 func (t *Transport) route(req *http.Request) (to target, err error) {
-	secure, defaultPort := req.URL.Scheme == "https", "80"
-	if secure {
-		defaultPort = "443"
-	}
-	to.host, to.port = hostname.ASCII(req.URL.Hostname()), cmp.Or(req.URL.Port(), defaultPort)
-	to.key.origin = observe.Origin{Secure: secure, Host: strings.ToLower(to.host), Port: cmp.Or(strings.TrimLeft(to.port, "0"), "0")}
-
+	to.key.origin, to.authority = observe.OriginOf(req.URL), req.URL.Host
 	if len(t.cfg.UnixSockets) > 0 {
 		if to.unixPath = t.cfg.UnixSockets[strings.ToLower(req.URL.Host)]; to.unixPath != "" {
 			// A proxy's key has "//" in it, so a URL.Host cannot be mistaken for one.
@@ -50,14 +43,17 @@ func (t *Transport) route(req *http.Request) (to target, err error) {
 	if err != nil {
 		return to, err
 	}
-	to.proxy, err = proxy.NewRoute(proxyURL, secure)
+	to.proxy, err = proxy.NewRoute(proxyURL, to.key.origin.Secure)
 	to.key.via = to.proxy.Key()
 	return to, err
 }
 
 func (to *target) proxied() bool { return to.proxy.Addr() != "" }
 
-func (to *target) originAddr() string { return net.JoinHostPort(to.host, to.port) }
+// host is the origin's name in ASCII. Dialers and proxies see the URL's own case.
+func (to *target) host() string { return hostname.ASCII((&url.URL{Host: to.authority}).Hostname()) }
+
+func (to *target) originAddr() string { return net.JoinHostPort(to.host(), to.key.origin.Port) }
 
 // firstHop is the host and port that is dialled.
 func (to *target) firstHop() string {

@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/silkpool/silkpool/internal/hostname"
 	"github.com/silkpool/silkpool/internal/observe"
 )
 
@@ -113,13 +112,7 @@ func originOf(u *url.URL) observe.Origin {
 	if u == nil || u.Scheme != "http" && u.Scheme != "https" {
 		return observe.Origin{}
 	}
-	origin := observe.Origin{Secure: u.Scheme == "https", Host: strings.ToLower(hostname.ASCII(u.Hostname())), Port: "80"}
-	if port := u.Port(); port != "" {
-		origin.Port = cmp.Or(strings.TrimLeft(port, "0"), "0")
-	} else if origin.Secure {
-		origin.Port = "443"
-	}
-	return origin
+	return observe.OriginOf(u)
 }
 
 // parseOrigin undoes observe.Origin.String.

@@ -72,8 +72,6 @@ func (t *Transport) startMetrics(meter metric.Meter, origins *origins) (err erro
 	if t.census, err = startCensus(meter, origins, t.requests.active, t.base); err != nil {
 		return err
 	}
-	// Never cancelled: the pool is done before its last connections have closed,
-	// and a subscription keeps nothing alive beyond the pool.
 	t.observed.Subscribe(conns)
 	return nil
 }

@@ -22,6 +22,7 @@ type Pool[K comparable, R any] struct {
 	table   table[K, R]
 	flushed uint64 // leases with a ticket up to this one may not return
 	closed  bool
+	emptied bool // Close has closed the idle resources
 	totals  Totals
 }
 
@@ -84,16 +85,21 @@ func (p *Pool[K, R]) Close() error {
 	}
 	victims := p.removeIdle(PoolClosed, 0)
 	p.closed = true
-	p.signalIfDone()
 	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.emptied = true
+		p.signalIfDone()
+	}()
 	return p.closeAll(victims, PoolClosed)
 }
 
-// Done is closed once the pool is closed and its last lease has ended.
+// Done is closed once Close has done its work and the last lease has ended.
 func (p *Pool[K, R]) Done() <-chan struct{} { return p.done }
 
 func (p *Pool[K, R]) signalIfDone() {
-	if p.closed && p.table.total() == 0 {
+	if p.emptied && p.table.total() == 0 {
 		close(p.done)
 	}
 }

@@ -3,10 +3,15 @@
 package observe
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
+
+	"github.com/silkpool/silkpool/internal/hostname"
 )
 
 // Origin is a scheme, a lower-case host in ASCII, and an effective port.
@@ -14,6 +19,17 @@ type Origin struct {
 	Secure bool
 	Host   string // an IPv6 literal has no brackets
 	Port   string
+}
+
+// OriginOf returns the origin of an http or https URL.
+func OriginOf(u *url.URL) Origin {
+	o := Origin{Secure: u.Scheme == "https", Host: strings.ToLower(hostname.ASCII(u.Hostname())), Port: "80"}
+	if port := u.Port(); port != "" {
+		o.Port = cmp.Or(strings.TrimLeft(port, "0"), "0")
+	} else if o.Secure {
+		o.Port = "443"
+	}
+	return o
 }
 
 // Scheme returns "http" or "https".
@@ -57,8 +73,8 @@ type Transport interface {
 	// PayloadBytes returns how much of a Response.Body has been read, counted
 	// before decoding. It is 0 for a body that is not the Transport's own.
 	PayloadBytes(body io.Reader) int64
-	// Subscribe adds an observer until cancel is called.
-	Subscribe(Observer) (cancel func())
+	// Subscribe adds an observer for the rest of the Transport's life.
+	Subscribe(Observer)
 	// Done is closed once the Transport is closed and its last exchange has ended.
 	Done() <-chan struct{}
 }
