@@ -54,8 +54,7 @@ func (b *body) copyOut(x *exchange, resp *http.Response) *body {
 }
 
 // streamBody returns a body that holds the connection until it ends or is
-// closed, or failing that until it is collected. It is allocated apart from the
-// Response, so that a Header which the caller keeps does not keep it too.
+// closed, or failing that until it is collected.
 func streamBody(x *exchange, resp *http.Response) *body {
 	x.share()
 	b := &body{resp: resp, gunzip: gunzipIfOffered(x, resp), stream: &stream{exchange: x}}

@@ -283,13 +283,15 @@ func TestDroppedBodiesAreReclaimedAndCounted(t *testing.T) {
 	server := wiretest.Serve(t, sendThenHold(halfSent))
 	tr := newTransport(t, silkpool.Config{MaxPerOrigin: 2})
 	client := &http.Client{Transport: tr}
+	var headers []http.Header // keeping these must not keep the bodies
+	defer func() { runtime.KeepAlive(headers) }()
 	for i := range 100 {
 		resp, err := client.Do(newRequest(t, t.Context(), "GET", server.URL, nil))
 		if err != nil {
 			t.Fatalf("request %d: %v", i, err)
 		}
 		resp.Body.Read(make([]byte, 1))
-		if i%2 == 1 {
+		if headers = append(headers, resp.Header); i%2 == 1 {
 			until(t, "the bodies are reclaimed", func() bool {
 				runtime.GC()
 				return tr.Counts().Leased == 0

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -176,4 +177,45 @@ func TestAbandonedDialIsClosedUnused(t *testing.T) {
 		t.Error("the late connection carried a request")
 	}
 	wantClosed(t, tr, closed{"opened_late": 1})
+}
+
+func TestRequestCancelledAfterCheckoutIsNotWritten(t *testing.T) {
+	for _, byContext := range []bool{true, false} {
+		written := make(chan bool, 1)
+		server := wiretest.Serve(t, func(c *wiretest.Conn) { written <- c.Head() != nil })
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		ctx, receipt := silkpool.WithReceipt(ctx)
+		req := newRequest(t, httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { cancel() }}), "POST", server.URL, nil)
+		if !byContext {
+			cancel = withCancelChannel(req)
+		}
+		tr := newTransport(t, silkpool.Config{})
+		if _, err := send(tr, req); err == nil || !receipt.NotSent() || <-written {
+			t.Errorf("error = %v, NotSent = %v", err, receipt.NotSent())
+		}
+		wantClosed(t, tr, closed{"canceled": 1})
+	}
+}
+
+// politeConn reports EOF where a socket reports that it was closed.
+type politeConn struct{ net.Conn }
+
+func (c politeConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func TestAbortDoesNotPassForTheEndOfABody(t *testing.T) {
+	server := wiretest.Serve(t, sendThenHold("HTTP/1.1 200 OK\r\n\r\nhalf"))
+	tr := newTransport(t, silkpool.Config{StallTimeout: 20 * time.Millisecond, DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
+		c, err := net.Dial(network, addr)
+		return politeConn{c}, err
+	}})
+	if got, err := get(t, tr, server.URL); !isTimeout(err) {
+		t.Errorf("body = %q, %v", got, err)
+	}
 }

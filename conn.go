@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/pool"
@@ -58,7 +59,10 @@ func (t *Transport) open(ctx context.Context, slot *lease, to target) error {
 // putIdle offers a sound connection to the pool, and returns why not if it was closed instead.
 func (t *Transport) putIdle(slot *lease) pool.Reason {
 	c := slot.Resource
-	c.Idle()
+	if !c.Idle() {
+		slot.Discard(pool.Reason(h1.ExtraBytes))
+		return pool.Reason(h1.ExtraBytes)
+	}
 	limit := c.lifeLeft()
 	if hint := c.keepAlive; hint > 0 {
 		// The margin covers the way to the server, whose clock also started earlier.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/proxy"
 )
 
@@ -101,7 +102,7 @@ func (d *dial) customTLS(ctx context.Context, addr string) (net.Conn, error) {
 func (d *dial) secure(ctx context.Context, c net.Conn, config *tls.Config, host string) (net.Conn, error) {
 	config = config.Clone()
 	config.ServerName = cmp.Or(config.ServerName, host)
-	session := tls.Client(c, config)
+	session := socket.TLSClient(c, config)
 	if err := d.handshake(ctx, session, d.cfg.TLSHandshakeTimeout); err != nil {
 		return nil, err
 	}

@@ -70,6 +70,9 @@ func (e *PoolFullError) Error() string {
 	if e.Limit == "" {
 		return "silkpool: pool full"
 	}
+	if e.Max == 0 {
+		return "silkpool: pool full for " + e.Origin + ": Config.DisableKeepAlives keeps nothing idle"
+	}
 	text := fmt.Sprintf("silkpool: pool full for %s: Config.%s is %d, with %d opening and %d leased",
 		e.Origin, limitFields[e.Limit], e.Max, e.Opening, e.Leased)
 	if e.OldestOrigin != "" {

@@ -78,8 +78,8 @@ func (x *exchange) attach(slot lease) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	slot.Resource.user.Store(x)
-	if x.t.aborting.Err() != nil && !x.ended {
-		x.ended, x.cause = true, ErrAborted
+	if x.t.aborting.Err() != nil {
+		x.finishLocked(reasonAborted, ErrAborted)
 	}
 	if x.ended {
 		slot.Discard(reasonAborted)

@@ -10,9 +10,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"sync/atomic"
 	"testing"
@@ -201,7 +203,7 @@ func testPassedOver(t *testing.T, kind connKind, mischief func(*wiretest.Conn), 
 	<-spoilt
 	if kind.wrapped {
 		// Behind a wrapper, bytes have arrived only once the parked read has them.
-		until(t, "the parked read has returned", func() bool { return !goroutineRuns("socket.(*Conn).Idle") })
+		until(t, "the parked read has returned", func() bool { return !goroutineRuns("socket.(*Conn).park") })
 	}
 	if body, err := send(tr, request(t, url)); body != "ok" || err != nil {
 		t.Errorf("second response = %q, %v", body, err)
@@ -214,22 +216,68 @@ func goroutineRuns(function string) bool {
 	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte(function))
 }
 
-func TestRecordHiddenInsideTLSIsFound(t *testing.T) {
-	cfg, url := connKind{secure: true}.serve(t, nil, func(c *wiretest.Conn) {
-		for c.Request() != nil {
-			c.Raw.(*corkedConn).together(func() {
-				c.Send(wiretest.OK)
-				c.Send(impostor)
+func TestBytesHiddenInsideTLSAreFound(t *testing.T) {
+	for name, tt := range map[string]struct {
+		cfg      silkpool.Config
+		withheld int
+	}{
+		"a record":                       {},
+		"part of a record":               {withheld: 1},
+		"a record, wrapped":              {cfg: silkpool.Config{DialContext: new(meter).dial}},
+		"part of a record, wrapped":      {cfg: silkpool.Config{DialContext: new(meter).dial}, withheld: 1},
+		"a record in a dialer's session": {cfg: silkpool.Config{DialTLSContext: (&tls.Dialer{Config: testcert.Client()}).DialContext}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, url := connKind{secure: true}.serve(t, nil, func(c *wiretest.Conn) {
+				for raw := c.Raw.(*corkedConn); c.Request() != nil; {
+					raw.together(func() {
+						c.Send(wiretest.OK)
+						c.Send(impostor)
+						raw.held.Truncate(raw.held.Len() - tt.withheld)
+					})
+				}
 			})
-		}
-	})
-	tr := newTransport(t, cfg)
-	getOK(t, tr, url)
-	getOK(t, tr, url)
-	if body, err := send(tr, newRequest(t, context.Background(), "PUT", url, newTrackedBody("x"))); body != "ok" || err != nil {
-		t.Errorf("upload's response = %q, %v", body, err)
+			tr := newTransport(t, tt.cfg)
+			getOK(t, tr, url)
+			getOK(t, tr, url)
+			if stats := tr.Stats(); stats.Opened != 2 {
+				t.Errorf("%+v, want a second connection", stats)
+			}
+		})
 	}
-	wantClosed(t, tr, closed{"stale": 2})
+}
+
+func TestPartOfARecordThatArrivesWhileIdleIsFound(t *testing.T) {
+	testPassedOver(t, connKind{secure: true}, func(c *wiretest.Conn) {
+		raw := c.Raw.(*corkedConn)
+		raw.together(func() {
+			c.Send(impostor)
+			raw.held.Truncate(3)
+		})
+	}, func(t *testing.T, url string) *http.Request {
+		return newRequest(t, context.Background(), "GET", url, nil)
+	})
+}
+
+func TestDialersDeadlineSurvivesTheCheck(t *testing.T) {
+	server := wiretest.ServeTLS(t, func(c *wiretest.Conn) { c.Request(); c.Send(wiretest.OK); c.AwaitClose() })
+	var dialled net.Conn
+	tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (_ net.Conn, err error) {
+		dialled, err = net.Dial(network, addr)
+		return dialled, err
+	}})
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		beneath := info.Conn.(*tls.Conn).NetConn()
+		if _, err := beneath.(syscall.Conn).SyscallConn(); err != nil || beneath.(interface{ NetConn() net.Conn }).NetConn() != dialled {
+			t.Errorf("the socket is out of reach beneath %T: %v", beneath, err)
+		}
+	}}
+	ctx := httptrace.WithClientTrace(context.Background(), trace)
+	start(t, ctx, tr, server.URL)
+	dialled.SetReadDeadline(time.Now())
+	if _, err := send(tr, newRequest(t, ctx, "GET", server.URL, nil)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("error = %v", err)
+	}
 }
 
 func TestSoundConnectionIsReused(t *testing.T) {

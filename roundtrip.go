@@ -13,6 +13,9 @@ import (
 	"github.com/silkpool/silkpool/internal/scratch"
 )
 
+// maxInlineBytes fits in the smallest socket buffer.
+const maxInlineBytes = 4 << 10
+
 // errStale says that an idle connection failed its check, with nothing written.
 var errStale = errors.New("silkpool: stale connection")
 
@@ -130,25 +133,33 @@ func (x *exchange) send() (err error) {
 		}
 	}
 
-	// A write that can block goes to a goroutine, or it could deadlock with an early response.
-	inline := !x.out.Streams() && len(x.encoded) <= scratch.Size && (c.Buffered() || x.req.ContentLength == 0)
-	switch {
-	case unchecked && inline && c.Askable():
-		return x.checkAndWrite()
-	case unchecked && !c.Quiet():
+	inline := x.cannotBlock()
+	fused := inline && unchecked && c.Askable() && x.t.cfg.StallTimeout == 0
+	if unchecked && !fused && !c.Quiet() {
 		return x.dropStale()
 	}
-	if err := x.abortCause(); err != nil {
+	if err := x.interruption(); err != nil {
 		return err
 	}
-	x.wrote = true
-	if inline {
+	switch {
+	case fused:
+		return x.checkAndWrite()
+	case inline:
+		x.wrote = true
 		_, err := x.Write(x.encoded)
 		x.afterWrite(err)
-	} else {
+	default:
+		x.wrote = true
 		x.startUpload()
 	}
 	return nil
+}
+
+// cannotBlock reports whether the request can be written without the server's
+// help. Any other write could deadlock with an early response. Of a wrapper
+// nothing is known, but servers do not answer before the end of a head.
+func (x *exchange) cannotBlock() bool {
+	return !x.out.Streams() && len(x.encoded) <= maxInlineBytes && (x.slot.Resource.Buffered() || x.req.ContentLength == 0)
 }
 
 // checkAndWrite is the usual way out: check, write and wait in one step.
@@ -199,6 +210,8 @@ func (x *exchange) receive() (*http.Response, error) {
 	case x.in.Whole() && x.requestEnded():
 		resp.Body = d.body.copyOut(x, resp)
 	default:
+		// A Header that the caller keeps holds d, which must not hold the body in turn.
+		resp = new(*resp)
 		resp.Body = streamBody(x, resp)
 	}
 	return resp, nil

@@ -98,7 +98,8 @@ func (t *Transport) Maintain(ctx context.Context) {
 // Warm opens connections to the origin of url, one at a time and by the route
 // that a GET would take, until n are idle. It sends no request, counts as one
 // caller against the limits, and keeps what it has opened if it fails. An n
-// beyond a limit ends in ErrPoolFull.
+// beyond a limit ends in ErrPoolFull. Connections that are already idle count
+// without being checked.
 func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	if t.ready().invalid != nil {
 		return t.invalid
@@ -118,7 +119,7 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 		return err
 	}
 	// Requests may take connections as fast as they are opened, so n also bounds the work.
-	for range n {
+	for range max(n, 1) {
 		slot, wanted, err := t.conns.Reserve(ctx, to.key, n)
 		if !wanted {
 			return fromPool(err, to.key)

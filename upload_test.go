@@ -1,6 +1,7 @@
 package silkpool_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -158,5 +159,20 @@ func TestWriteErrorIsReportedIfNoResponseComes(t *testing.T) {
 				t.Errorf("error = %v, want %s", err, tt.text)
 			}
 		})
+	}
+}
+
+func TestEarlyResponseToABodyThatOverfillsASmallSocketBuffer(t *testing.T) {
+	cfg, _ := connKind{unix: true}.serve(t, nil, func(c *wiretest.Conn) {
+		c.Read(make([]byte, 1))
+		c.Send("HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno")
+		<-t.Context().Done()
+	})
+	tr := newTransport(t, silkpool.Config{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: cfg.UnixSockets["daemon"]})
+		return c, cmp.Or(err, c.SetWriteBuffer(1))
+	}})
+	if got, err := send(tr, newRequest(t, context.Background(), "POST", "http://daemon", strings.NewReader(strings.Repeat("x", 15_000)))); got != "no" || err != nil {
+		t.Errorf("response = %q, %v", got, err)
 	}
 }

@@ -1,7 +1,9 @@
 package silkpool
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/httperr"
@@ -68,6 +70,15 @@ func (x *exchange) stopWatching() (canceled bool) {
 		x.shared, canceled = true, true
 	}
 	return canceled
+}
+
+// interruption returns why the request must not go out. It asks the sources
+// themselves, as their watchers may not have run yet.
+func (x *exchange) interruption() error {
+	if isClosed(x.cancel) {
+		x.abort(reasonCanceled, x.canceled(httperr.Canceled))
+	}
+	return cmp.Or(x.ctx.Err(), x.abortCause())
 }
 
 // openingContext returns the request's context, ended also by Request.Cancel.
@@ -148,7 +159,12 @@ func (x *exchange) Read(p []byte) (int, error) {
 	if x.t.cfg.StallTimeout > 0 && x.gotHead {
 		defer x.armStall(&x.stall, errReadStalled).Stop()
 	}
-	return x.slot.Resource.Read(p)
+	n, err := x.slot.Resource.Read(p)
+	if err == io.EOF {
+		// Some connections answer our own Close with EOF, which would pass for the end of a body.
+		err = cmp.Or(x.abortCause(), err)
+	}
+	return n, err
 }
 
 // armStall starts the timer for one read or write, making it on first use.

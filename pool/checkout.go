@@ -7,11 +7,8 @@ import "context"
 // first closing the oldest idle resource that stands in the way. If no slot can
 // be had it returns a *FullError at once.
 func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
-	originKey, now, err := p.admit(ctx, key)
-	if err != nil {
-		return Lease[K, R]{}, err
-	}
-	own, err := p.lockFresh(key, now)
+	originKey := p.originOf(key)
+	own, now, err := p.lockFor(ctx, key)
 	if err != nil {
 		return Lease[K, R]{}, err
 	}
@@ -34,11 +31,8 @@ func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
 // are idle, it reserves an empty slot as Checkout does, but never takes or
 // evicts one of those. Otherwise ok is false.
 func (p *Pool[K, R]) Reserve(ctx context.Context, key K, wantIdle int) (lease Lease[K, R], ok bool, err error) {
-	originKey, now, err := p.admit(ctx, key)
-	if err != nil {
-		return lease, false, err
-	}
-	own, err := p.lockFresh(key, now)
+	originKey := p.originOf(key)
+	own, now, err := p.lockFor(ctx, key)
 	if err != nil {
 		return lease, false, err
 	}
@@ -75,40 +69,39 @@ func (p *Pool[K, R]) Do(ctx context.Context, key K, open func(context.Context) (
 	return lease.Reused, err
 }
 
-// admit does the part of a checkout that may not happen under the lock.
-func (p *Pool[K, R]) admit(ctx context.Context, key K) (originKey K, now instant, err error) {
+// lockFor admits key, closes what has expired and returns the idle list of key.
+// Unless it fails, it returns holding the lock.
+func (p *Pool[K, R]) lockFor(ctx context.Context, key K) (own list, now instant, err error) {
 	if p.cfg.Accepts != nil && !p.cfg.Accepts(key) {
-		return key, now, ErrKeyRejected
+		return own, now, ErrKeyRejected
 	}
-	if ctx.Err() != nil {
-		return key, now, context.Cause(ctx)
-	}
-	if p.cfg.Origin != nil {
-		key = p.cfg.Origin(key)
-	}
-	return key, p.now(), nil
-}
-
-// lockFresh closes what has expired and returns the idle list of key. Unless it
-// fails, it returns holding the lock.
-func (p *Pool[K, R]) lockFresh(key K, now instant) (own list, err error) {
-	for {
+	// A Close can take a while, so each turn looks at the context and the clock anew.
+	for ctx.Err() == nil {
+		now = p.now()
 		p.mu.Lock()
 		if p.closed {
 			p.mu.Unlock()
-			return list{}, ErrClosed
+			return own, now, ErrClosed
 		}
 		i := p.table.nextExpired(now)
 		if i == 0 {
 			if b := p.table.buckets[key]; b != nil {
 				own = b.idle
 			}
-			return own, nil
+			return own, now, nil
 		}
 		victim := p.remove(i, Expired)
 		p.mu.Unlock()
 		p.cfg.Close(victim, Expired)
 	}
+	return own, now, context.Cause(ctx)
+}
+
+func (p *Pool[K, R]) originOf(key K) K {
+	if p.cfg.Origin == nil {
+		return key
+	}
+	return p.cfg.Origin(key)
 }
 
 func (p *Pool[K, R]) reserveAndUnlock(key, originKey K, now instant) (Lease[K, R], error) {

@@ -17,8 +17,8 @@ type Lease[K comparable, R any] struct {
 	ticket uint64
 }
 
-// Release offers the resource for reuse, and returns "" if the pool kept it.
-// Otherwise it returns why the resource was closed instead.
+// Release offers the resource for reuse. If the pool closes it instead, Release
+// returns why, and otherwise "".
 func (l *Lease[K, R]) Release() Reason { return l.ReleaseFor(forever) }
 
 // ReleaseFor is Release for a resource that must not stay idle beyond d.

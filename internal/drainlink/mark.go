@@ -2,6 +2,7 @@ package drainlink
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -13,7 +14,11 @@ var reusableProtos = [...]string{strings.Clone("HTTP/1.0"), strings.Clone("HTTP/
 
 // MarkReusable records that the connection of a bodiless HTTP/1.0 or HTTP/1.1
 // response was kept.
-func MarkReusable(resp *http.Response) { resp.Proto = reusableProtos[resp.ProtoMinor] }
+func MarkReusable(resp *http.Response) {
+	if i := slices.Index(reusableProtos[:], resp.Proto); i >= 0 {
+		resp.Proto = reusableProtos[i]
+	}
+}
 
 // MarkedReusable reports whether MarkReusable saw resp, or what it was copied from.
 func MarkedReusable(resp *http.Response) bool {

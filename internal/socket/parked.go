@@ -12,11 +12,7 @@ type parkedRead struct {
 	err  error
 }
 
-// Idle begins a pause between exchanges. It must come before Quiet.
-func (s *Conn) Idle() {
-	if s.Askable() || s.parked != nil {
-		return
-	}
+func (s *Conn) park() {
 	p := &parkedRead{done: make(chan struct{})}
 	s.parked = p
 	running := make(chan struct{})
@@ -25,7 +21,7 @@ func (s *Conn) Idle() {
 		close(running)
 		p.n, p.err = s.outer.Read(p.b[:])
 	}()
-	// Bytes that a wrapper already holds must show before the next checkout looks.
+	// The head start lets bytes that a wrapper holds show before the next checkout looks.
 	<-running
 }
 

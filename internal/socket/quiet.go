@@ -3,41 +3,47 @@ package socket
 import (
 	"errors"
 	"os"
+	"slices"
 	"time"
 )
 
 const (
-	// recordWait is how long TLS gets to digest records that wait in the socket.
-	recordWait = time.Millisecond
-	// recordTries bounds that, as the wait can pass before the read has begun.
+	// recordTries bounds the reads in which TLS may digest what waits in the socket.
 	recordTries = 8
+	// recordWait is how long one of them may take where there is no tap to end it.
+	recordWait = time.Millisecond
 )
-
-var longAgo = time.Unix(1, 0)
 
 // Askable reports whether the descriptor tells all about an idle connection.
 // Then Quiet is exact, WriteIfQuiet is allowed, and idling takes no goroutine.
 func (s *Conn) Askable() bool { return s.kernel && s.raw != nil }
 
+// Idle begins a pause between exchanges, and must come before Quiet. It reports
+// false if TLS already holds more data, which makes the connection only fit to be
+// closed. Part of a record is left for Quiet to judge: it may be a session ticket.
+func (s *Conn) Idle() bool {
+	if s.isTLS && (s.floor != nil || s.kernel) && !s.tlsQuiet(0) {
+		return false
+	}
+	if !s.Askable() {
+		s.park()
+	}
+	return true
+}
+
 // Quiet reports whether the connection is still open and has received nothing
 // since Idle. If not, it is only fit to be closed.
 func (s *Conn) Quiet() bool {
 	if !s.Askable() {
-		return s.parkedQuiet()
+		return s.parkedQuiet() && !s.midRecord()
 	}
-	if !s.isTLS {
-		return s.socketQuiet()
-	}
-	if !s.tlsQuiet(longAgo) {
-		return false
-	}
-	// Session tickets and key updates look like data until TLS has read them.
 	for range recordTries {
 		if s.socketQuiet() {
-			return true
+			return !s.midRecord()
 		}
-		if !s.tlsQuiet(time.Now().Add(recordWait)) {
-			return false
+		// Session tickets and key updates look like data until TLS has read them.
+		if !s.isTLS || !s.tlsQuiet(1) {
+			break
 		}
 	}
 	return false
@@ -48,57 +54,21 @@ func (s *Conn) socketQuiet() (quiet bool) {
 	return quiet
 }
 
-// tlsQuiet reports whether a TLS read finds nothing by the deadline. With one
-// that has passed, it looks into the buffers of TLS alone.
-func (s *Conn) tlsQuiet(deadline time.Time) bool {
-	s.base.SetReadDeadline(deadline)
-	n, err := s.outer.Read(s.fused.spare[:])
-	s.base.SetReadDeadline(time.Time{})
+// tlsQuiet reports whether TLS finds no data in its buffers and in that many
+// reads of the socket, which must not block.
+func (s *Conn) tlsQuiet(reads int) bool {
+	if s.floor != nil {
+		s.floor.shut, s.floor.passes = true, reads
+		defer func() { s.floor.shut = false }()
+	} else {
+		// The session is a dialer's own. Only a deadline can stop its read.
+		s.base.SetReadDeadline(time.Now().Add(time.Duration(reads) * recordWait))
+		defer s.base.SetReadDeadline(time.Time{})
+	}
+	n, err := s.outer.Read(s.spare[:])
 	return n == 0 && errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// fusedWrite is the state of one WriteIfQuiet, kept here so that it allocates nothing.
-type fusedWrite struct {
-	step    func(fd uintptr) bool
-	request []byte
-	wrote   bool
-	n       int
-	err     error
-	spare   [1]byte
-}
-
-// WriteIfQuiet is Quiet, then Write, then a wait until there is something to
-// read, for an Askable connection. If quiet is false nothing was written.
-//
-// Go normally writes, reads in vain, and only then waits. Here the peek stands
-// in for that vain read, so the check costs no system call.
-func (s *Conn) WriteIfQuiet(p []byte) (quiet bool, n int, err error) {
-	if s.isTLS && !s.tlsQuiet(longAgo) {
-		return false, 0, nil
-	}
-	f := &s.fused
-	f.request, f.wrote = p, false
-	// An error here is a close or a deadline, which the next Read reports properly.
-	s.raw.Read(f.step)
-	f.request = nil
-	switch {
-	case f.wrote:
-		return true, f.n, f.err
-	case s.isTLS && s.Quiet():
-		n, err = s.Write(p)
-		return true, n, err
-	}
-	return false, 0, nil
-}
-
-// stepFused runs holding the descriptor's read lock, so it must not read or
-// close. It returns false to be called again once the socket is readable.
-func (s *Conn) stepFused(fd uintptr) (done bool) {
-	f := &s.fused
-	if f.wrote || !peek(fd) {
-		return true
-	}
-	f.wrote = true
-	f.n, f.err = s.outer.Write(f.request)
-	return f.err != nil
+func (s *Conn) midRecord() bool {
+	return slices.ContainsFunc(s.taps, func(t *tap) bool { return t.midRecord.Load() })
 }

@@ -20,6 +20,8 @@ type Conn struct {
 	outer net.Conn
 	base  net.Conn // beneath every layer of crypto/tls
 	isTLS bool
+	taps  []*tap // beneath the layers made by TLSClient
+	floor *tap   // the one that lies on base, if any
 
 	// kernel is set if base is a socket of package net, so that nothing is
 	// buffered out of sight and no user code runs in a read or a write.
@@ -27,6 +29,7 @@ type Conn struct {
 	raw    syscall.RawConn // nil if there is no descriptor to peek at
 	parked *parkedRead     // the read that watches an idle Conn that cannot be asked
 	fused  fusedWrite
+	spare  [1]byte // for reads that should find nothing
 
 	closing  sync.Once
 	closeErr error
@@ -37,6 +40,9 @@ func New(c net.Conn) *Conn {
 	s := &Conn{outer: c, base: c}
 	for layer, ok := c.(*tls.Conn); ok; layer, ok = s.base.(*tls.Conn) {
 		s.base, s.isTLS = layer.NetConn(), true
+		if s.floor, _ = s.base.(*tap); s.floor != nil {
+			s.base, s.taps = s.floor.Conn, append(s.taps, s.floor)
+		}
 	}
 	switch s.base.(type) {
 	case *net.TCPConn, *net.UnixConn:
