@@ -49,7 +49,7 @@ func (t *Transport) open(ctx context.Context, slot *lease, to target) error {
 			c.lifetime = limit - rand.N(limit/10+1)
 		}
 		return c, nil
-	}), to.key)
+	}))
 	for _, o := range t.observers.list() {
 		o.Opened(to.key.origin, time.Since(began), err)
 	}

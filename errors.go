@@ -3,9 +3,11 @@ package silkpool
 import (
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -167,18 +169,33 @@ type abortedError struct{}
 func (abortedError) Error() string     { return "silkpool: exchange aborted by Shutdown" }
 func (abortedError) ErrorType() string { return "aborted" }
 
-// fromPool restates an error of the pool in the Transport's terms.
-func fromPool(err error, k key) error {
-	if full, ok := err.(*pool.FullError[key]); ok {
-		refusal := &PoolFullError{
-			Origin: k.origin.String(), Limit: full.Limit, Max: full.Max,
-			Opening: full.Opening, Leased: full.Leased, OldestAge: full.OldestAge,
-		}
-		if refusal.OldestOrigin = refusal.Origin; full.OldestOrigin.origin != k.origin {
-			refusal.OldestOrigin = full.OldestOrigin.origin.String()
-		}
-		return refusal
+// refuser makes refusals. They come in storms, when the process is at its
+// busiest, so it remembers the name of the last origin.
+type refuser struct{ last atomic.Pointer[namedOrigin] }
+
+type namedOrigin struct {
+	origin observe.Origin
+	name   string
+}
+
+func (r *refuser) refuse(k key, full pool.FullError[key]) error {
+	last := r.last.Load()
+	if last == nil || last.origin != k.origin {
+		last = &namedOrigin{k.origin, k.origin.String()}
+		r.last.Store(last)
 	}
+	refusal := &PoolFullError{
+		Origin: last.name, Limit: full.Limit, Max: full.Max,
+		Opening: full.Opening, Leased: full.Leased, OldestOrigin: last.name, OldestAge: full.OldestAge,
+	}
+	if oldest := full.OldestOrigin.origin; oldest != k.origin {
+		refusal.OldestOrigin = oldest.String()
+	}
+	return refusal
+}
+
+// fromPool restates an error of the pool in the Transport's terms.
+func fromPool(err error) error {
 	switch err {
 	case pool.ErrClosed:
 		return ErrPoolClosed

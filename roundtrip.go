@@ -100,7 +100,7 @@ func (x *exchange) checkOut() error {
 	}
 	slot, err := x.t.conns.Checkout(x.ctx, x.to.key)
 	if err != nil {
-		return fromPool(err, x.to.key)
+		return fromPool(err)
 	}
 	if !slot.Reused {
 		ctx, stop := x.openingContext()

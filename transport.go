@@ -60,6 +60,7 @@ func (t *Transport) configure(cfg Config) {
 		OpenTimeout:  t.cfg.OpenTimeout,
 		Origin:       func(k key) key { return key{origin: k.origin} },
 		Close:        t.closeConn,
+		Refuse:       new(refuser).refuse,
 	})
 }
 
@@ -122,7 +123,7 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	for range max(n, 1) {
 		slot, wanted, err := t.conns.Reserve(ctx, to.key, n)
 		if !wanted {
-			return fromPool(err, to.key)
+			return fromPool(err)
 		}
 		if err := t.open(ctx, &slot, to); err != nil {
 			return err

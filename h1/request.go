@@ -138,7 +138,10 @@ func (r *Request) prepareTarget() error {
 			return err
 		}
 	}
-	return cmp.Or(checkTarget(r.path), checkTarget(r.query))
+	if err := checkTarget(r.path); err != nil {
+		return err
+	}
+	return checkTarget(r.query)
 }
 
 // checkTarget refuses the bytes that would end the target or the line early.

@@ -42,8 +42,7 @@ func (p *Pool[K, R]) Reserve(ctx context.Context, key K, wantIdle int) (lease Le
 		return lease, false, nil
 	}
 	if have >= p.cfg.MaxIdle && have < p.cfg.MaxPerOrigin {
-		defer p.mu.Unlock()
-		return lease, false, p.refusal(LimitIdle, p.cfg.MaxIdle, &p.table.usage, now)
+		return lease, false, p.refuseAndUnlock(key, LimitIdle, &p.table.usage, now)
 	}
 	lease, err = p.reserveAndUnlock(key, originKey, now)
 	return lease, err == nil, err
@@ -105,10 +104,15 @@ func (p *Pool[K, R]) originOf(key K) K {
 }
 
 func (p *Pool[K, R]) reserveAndUnlock(key, originKey K, now instant) (Lease[K, R], error) {
-	evict, err := p.makeRoom(key, originKey, now)
-	if err != nil {
-		p.mu.Unlock()
-		return Lease[K, R]{}, err
+	var evict index
+	if o := p.table.origins[originKey]; o != nil && o.total() >= p.cfg.MaxPerOrigin {
+		if evict = p.oldestOther(key, o.idle, originScope); evict == 0 {
+			return Lease[K, R]{}, p.refuseAndUnlock(key, LimitPerOrigin, &o.usage, now)
+		}
+	} else if p.table.total() >= p.cfg.MaxTotal {
+		if evict = p.oldestOther(key, p.table.idle, poolScope); evict == 0 {
+			return Lease[K, R]{}, p.refuseAndUnlock(key, LimitTotal, &p.table.usage, now)
+		}
 	}
 	var victim R
 	if evict != 0 {
@@ -124,22 +128,6 @@ func (p *Pool[K, R]) reserveAndUnlock(key, originKey K, now instant) (Lease[K, R
 	return lease, nil
 }
 
-// makeRoom returns the idle slot that must go before key can have a new one.
-func (p *Pool[K, R]) makeRoom(key, originKey K, now instant) (evict index, err error) {
-	if o := p.table.origins[originKey]; o != nil && o.total() >= p.cfg.MaxPerOrigin {
-		if evict = p.oldestOther(key, o.idle, originScope); evict == 0 {
-			p.totals.RefusedPerOrigin++
-			return 0, p.refusal(LimitPerOrigin, p.cfg.MaxPerOrigin, &o.usage, now)
-		}
-	} else if p.table.total() >= p.cfg.MaxTotal {
-		if evict = p.oldestOther(key, p.table.idle, poolScope); evict == 0 {
-			p.totals.RefusedTotal++
-			return 0, p.refusal(LimitTotal, p.cfg.MaxTotal, &p.table.usage, now)
-		}
-	}
-	return evict, nil
-}
-
 // oldestOther skips the slots of key, which are idle here only during Reserve.
 func (p *Pool[K, R]) oldestOther(key K, l list, in scope) index {
 	i := l.oldest
@@ -149,10 +137,23 @@ func (p *Pool[K, R]) oldestOther(key K, l list, in scope) index {
 	return i
 }
 
-func (p *Pool[K, R]) refusal(limit Limit, bound int, u *usage, now instant) error {
-	err := &FullError[K]{Limit: limit, Max: bound, Opening: int(u.opening), Leased: u.leased(), OldestAge: p.oldestAge(u, now)}
+// refuseAndUnlock describes u, the scope of the limit that key has met.
+func (p *Pool[K, R]) refuseAndUnlock(key K, limit Limit, u *usage, now instant) error {
+	full := FullError[K]{Limit: limit, Max: p.cfg.MaxIdle, Opening: int(u.opening), Leased: u.leased(), OldestAge: p.oldestAge(u, now)}
 	if i := u.busy.oldest; i != 0 {
-		err.OldestOrigin = p.table.slots[i].bucket.origin.key
+		full.OldestOrigin = p.table.slots[i].bucket.origin.key
 	}
-	return err
+	switch limit {
+	case LimitTotal:
+		full.Max = p.cfg.MaxTotal
+		p.totals.RefusedTotal++
+	case LimitPerOrigin:
+		full.Max = p.cfg.MaxPerOrigin
+		p.totals.RefusedPerOrigin++
+	}
+	p.mu.Unlock()
+	if p.cfg.Refuse != nil {
+		return p.cfg.Refuse(key, full)
+	}
+	return new(full)
 }

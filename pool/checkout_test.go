@@ -157,3 +157,17 @@ func TestDoSkipsItsCallbackWithoutAResource(t *testing.T) {
 	}
 	f.wantCounts(0, 0, 0)
 }
+
+func TestRefuseRestatesARefusalOutsideTheLock(t *testing.T) {
+	var f *fixture
+	cfg := limits(1, 1, 1)
+	cfg.Refuse = func(key string, full FullError[string]) error {
+		f.requireUnlocked("Refuse")
+		return fmt.Errorf("%s waits for %s", key, full.OldestOrigin)
+	}
+	f = newFixture(t, cfg)
+	f.lease("a", "only")
+	if _, err := f.Checkout(t.Context(), "b"); fmt.Sprint(err) != "b waits for a" {
+		t.Errorf("got %v", err)
+	}
+}

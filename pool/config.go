@@ -33,6 +33,9 @@ type Config[K comparable, R any] struct {
 	Origin func(K) K
 	// Accepts reports whether a resource can be opened for a key. If nil, all can.
 	Accepts func(K) bool
+	// Refuse restates the refusal of a key as the error to return, which must
+	// not be nil. If Refuse is nil, that error is a *FullError.
+	Refuse func(K, FullError[K]) error
 	// Now is the clock. If nil, it is time.Now.
 	Now func() time.Time
 }
