@@ -135,3 +135,14 @@ func TestPublicAddr(t *testing.T) {
 		t.Error("the zero address is public")
 	}
 }
+
+func TestForwardConnectionToTinyproxyIsNotReused(t *testing.T) {
+	server := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 200 OK\r\nVia: 1.1 gate (tinyproxy/1.11.1)\r\nContent-Length: 2\r\n\r\nok"))
+	proxied := newTransport(t, silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: server.Addr})})
+	getOK(t, proxied, "http://origin.test")
+	wantClosed(t, proxied, closed{"response_close": 1})
+
+	direct := newTransport(t, silkpool.Config{})
+	getOK(t, direct, server.URL)
+	wantCounts(t, direct, 0, 0, 1)
+}

@@ -33,6 +33,7 @@ type exchange struct {
 	encoded  []byte
 	prepared bool // out is in charge of closing the request body
 	wrote    bool // a write of the request was attempted
+	lastUse  bool // the peer will close, though its response does not say so
 	used     observe.Conn
 	stall    *time.Timer // for reads
 	writes   writeState  // the uploader's, if there is one
@@ -149,6 +150,8 @@ func (x *exchange) verdict() pool.Reason {
 	switch {
 	case why != "":
 		return pool.Reason(why)
+	case x.lastUse:
+		return pool.Reason(h1.ResponseClose)
 	case c.requests == x.t.cfg.MaxRequestsPerConn:
 		return reasonMaxRequests
 	case c.lifeLeft() <= 0:

@@ -194,6 +194,7 @@ func (x *exchange) receive() (*http.Response, error) {
 	}
 	x.noteHead()
 	resp.Request, resp.TLS = x.req, c.tls
+	x.lastUse = x.to.closesUnannounced(resp)
 
 	switch {
 	case x.in.Verdict(true) == h1.Upgraded:

@@ -48,6 +48,17 @@ func (t *Transport) route(req *http.Request) (to target, err error) {
 	return to, err
 }
 
+// closesUnannounced reports whether resp was forwarded by a proxy that closes
+// after every response without saying so, as tinyproxy does. Reuse would race
+// that close, which net/http can afford only because it replays.
+func (to *target) closesUnannounced(resp *http.Response) bool {
+	if !to.proxied() || to.key.origin.Secure {
+		return false
+	}
+	via := resp.Header["Via"]
+	return len(via) > 0 && strings.Contains(via[len(via)-1], "(tinyproxy/")
+}
+
 func (to *target) proxied() bool { return to.proxy.Addr() != "" }
 
 // host is the origin's name in ASCII. Dialers and proxies see the URL's own case.

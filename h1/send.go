@@ -53,8 +53,12 @@ func (r *Request) Send(w io.Writer, encoded []byte) error {
 		c.out.Reset(nil)
 		copiers.Put(c)
 	}()
-	if err := r.sendBody(w, c); err != nil {
+	size, err := r.sendBody(w, c)
+	if err != nil {
 		return r.giveUp(err)
+	}
+	if err := r.endBody(c.out, size); err != nil {
+		return httperr.Broken(r.giveUp(err))
 	}
 	r.finishing.Store(true)
 	r.traceWrote(nil)
@@ -111,33 +115,33 @@ func (r *Request) answer(proceed bool) {
 	}
 }
 
-// sendBody leaves the end of a chunked body in c.out, unflushed.
-func (r *Request) sendBody(w io.Writer, c *copier) (err error) {
-	var size int64
+func (r *Request) sendBody(w io.Writer, c *copier) (size int64, err error) {
 	switch {
 	case r.body == nil:
+		return 0, nil
 	case r.chunked:
-		_, err = io.CopyBuffer(chunkWriter{c.out}, r.body, c.in[:])
+		return io.CopyBuffer(chunkWriter{c.out}, r.body, c.in[:])
 	case r.length < 0:
-		_, err = io.CopyBuffer(struct{ io.Writer }{w}, r.body, c.in[:])
-	default:
-		size, err = r.sendSized(w, c)
+		return io.CopyBuffer(struct{ io.Writer }{w}, r.body, c.in[:])
 	}
-	if err != nil {
-		return err
-	}
+	return r.sendSized(w, c)
+}
+
+// endBody closes a body that gave size bytes, and leaves the end of a chunked
+// one in out, unflushed.
+func (r *Request) endBody(out *bufio.Writer, size int64) error {
 	switch wasOpen, err := r.closeOnce(); {
 	case !wasOpen:
 		// Its EOF may be the effect of that Close, not the end of the data.
 		return errBodyShut
 	case err != nil:
-		return httperr.Broken(err)
+		return err
 	case r.length >= 0 && size != r.length:
-		return httperr.Broken(lengthMismatch(r.length, size))
+		return lengthMismatch(r.length, size)
 	case r.chunked:
-		c.out.WriteString("0\r\n")
-		r.req.Trailer.Write(c.out)
-		c.out.WriteString("\r\n") // an error sticks until Flush
+		out.WriteString("0\r\n")
+		r.req.Trailer.Write(out)
+		out.WriteString("\r\n") // an error sticks until Flush
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func (r Route) socksConnect(conn net.Conn, target string) error {
 		auth = &xproxy.Auth{User: user.Username()}
 		auth.Password, _ = user.Password()
 	}
-	dialer, err := xproxy.SOCKS5("tcp", r.addr, auth, borrowed{conn})
+	dialer, err := xproxy.SOCKS5("tcp", conn.RemoteAddr().String(), auth, borrowed{conn})
 	if err != nil {
 		return err
 	}
