@@ -1,0 +1,224 @@
+package compat_test
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/silkpool/silkpool/internal/wiretest"
+)
+
+// The tests of this file follow the tables in docs/migrating.md.
+
+// differs makes sc pin a deliberate difference.
+func differs(sc scenario, netHTTP, silkpool string) scenario {
+	sc.netHTTP, sc.silkpool = netHTTP, silkpool
+	return sc
+}
+
+func TestDifferencesInThePool(t *testing.T) {
+	dropSecond := onFirstConn(func(p *peer) {
+		answerAndClose(wiretest.OK)(p)
+		p.Request()
+	})
+	const notReplayed = "the server may have received the request: EOF [is:EOF is:ErrReusedConnClosed]"
+	compare(t, []scenario{
+		{name: "a full pool refuses", tune: func(t *http.Transport) { t.MaxConnsPerHost = 1 }, serve: stallAfter(halfOfTen), act: getBesideOpenBody,
+			netHTTP: "[==DeadlineExceeded", silkpool: "is:ErrPoolFull"},
+		{name: "a GET is not replayed", serve: dropSecond, netHTTP: gotOK + "…" + gotOK, silkpool: notReplayed + "…" + reused},
+		{name: "nor is a POST with a key", serve: dropSecond, act: twice("POST", inMemory("abc"), field("Idempotency-Key", "1")),
+			netHTTP: gotOK + "…" + gotOK, silkpool: notReplayed + "…" + reused},
+		{name: "the error of a plain POST", serve: dropSecond, act: twice("POST", inMemory("abc")), netHTTP: "failed: EOF [==EOF]", silkpool: notReplayed},
+		{name: "a host's case does not split the pool", act: inTurn(plainGet, once("GET", nil, urlHost("ORIGIN.test"))), netHTTP: notReused, silkpool: reused},
+		{name: "a forward proxy's connections stay apart by origin", plain: true, tune: viaProxy("http://" + proxyAddr),
+			act: inTurn(plainGet, once("GET", nil, urlHost("other.test"))), netHTTP: reused, silkpool: notReused},
+		{name: "CloseIdleConnections reaches those in use", serve: answerInParts(halfOfTen, "56789"), act: closeIdleMidBody, netHTTP: notReused, silkpool: "connections: 3\n"},
+		{name: "nothing watches an idle connection", plain: true, racy: true, serve: halfCloseAfterOne, act: inTurn(plainGet, noteIfClosed), netHTTP: "closed while idle", silkpool: "left open"},
+		{name: "a cancel reaches the dialer", act: cancelDial, netHTTP: "dial ended: false", silkpool: "dial ended: true",
+			tune: dialWith(func(ctx context.Context, _ dialer) (net.Conn, error) {
+				ctx.Value(contextKey{}).(func(context.Context))(ctx)
+				return nil, errMine
+			})},
+	})
+}
+
+func halfCloseAfterOne(p *peer) {
+	answerAndClose(wiretest.OK)(p)
+	p.awaitNudge()
+	p.Raw.(*net.TCPConn).CloseWrite()
+	p.AwaitClose()
+	p.cue()
+}
+
+func noteIfClosed(s *session) {
+	s.nudge()
+	select {
+	case <-s.cues:
+		s.note("closed while idle")
+	case <-time.After(5 * brief):
+		s.note("left open")
+	}
+}
+
+func getBesideOpenBody(s *session) {
+	defer s.open(s.request("GET", nil)).Body.Close()
+	ctx, cancel := context.WithTimeout(s.ctx, 5*brief)
+	defer cancel()
+	s.get(under(ctx))
+}
+
+// closeIdleMidBody ends with two requests at once, which need both earlier connections.
+func closeIdleMidBody(s *session) {
+	inUse := s.open(s.request("GET", nil))
+	s.transport.CloseIdleConnections()
+	s.get()
+	s.nudge()
+	s.finish(inUse)
+	s.get(hooks(&httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { s.get() }}))
+}
+
+func cancelDial(s *session) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	dialing, returned := make(chan context.Context, 1), make(chan struct{})
+	s.get(under(context.WithValue(ctx, contextKey{}, func(dialCtx context.Context) {
+		dialing <- dialCtx
+		cancel()
+		<-returned
+	})))
+	s.note("dial ended: %t", (<-dialing).Err() != nil)
+	close(returned)
+}
+
+func TestDifferencesInReuse(t *testing.T) {
+	onlyNetHTTPReuses := func(name, text string) scenario { return differs(reply(name, text, ""), reused, notReused) }
+	compare(t, []scenario{
+		onlyNetHTTPReuses("both length fields", status200+"Content-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n"+chunk("ok")+lastChunk),
+		onlyNetHTTPReuses("a coding on 1.0", sized("HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\n", "ok")),
+		onlyNetHTTPReuses("space before a colon", sized(status200+"A : b\r\n", "ok")),
+		onlyNetHTTPReuses("a folded length", status200+"Content-Length:\r\n 2\r\n\r\nok"),
+		onlyNetHTTPReuses("a 204 with a length", "HTTP/1.1 204 Empty\r\nContent-Length: 2\r\n\r\n"),
+		onlyNetHTTPReuses("a chunked 204", "HTTP/1.1 204 Empty\r\nTransfer-Encoding: chunked\r\n\r\n"),
+		onlyNetHTTPReuses("HTTP 1.2", sized("HTTP/1.2 200 OK\r\n", "ok")),
+		onlyNetHTTPReuses("HTTP 2.0", sized("HTTP/2.0 200 OK\r\n", "ok")),
+		onlyNetHTTPReuses("Keep-Alive of zero", sized(status200+"Keep-Alive: timeout=0\r\n", "ok")),
+		{name: "close in the request's Header", act: twice("GET", nil, field("Connection", "close")), netHTTP: reused, silkpool: notReused},
+		{name: "a refused CONNECT", serve: answer(sized("HTTP/1.1 403 No\r\n", "")), act: twice("CONNECT", nil, path("")), netHTTP: reused, silkpool: notReused},
+		{name: "Close keeps a connection whose body has arrived", act: withBody(closeAndRead), netHTTP: notReused, silkpool: reused},
+	})
+}
+
+func TestDifferencesInRequests(t *testing.T) {
+	const dialed = "connections: 1\n"
+	silent := func(p *peer) { p.AwaitClose() }
+	early := func(name, text string, act func(*session)) scenario {
+		return scenario{name: name, plain: true, serve: silent, act: act, netHTTP: text + "…" + dialed, silkpool: text + "…" + noDial}
+	}
+	badHost := early("bad Host for a forward proxy", "http: invalid Host header", once("GET", nil, hostField("a b")))
+	badHost.tune = viaProxy("http://" + proxyAddr)
+	replyToHead := func(p *peer) {
+		p.R.ReadString('\n')
+		p.Send(sized(status200+"Connection: close\r\n", "ok"))
+		p.AwaitClose()
+	}
+	compare(t, []scenario{
+		early("length without a body", "http: Request.ContentLength=3 with nil Body", once("POST", nil, length(3))),
+		early("wrong length in memory", "http: ContentLength=5 with Body length 3", once("POST", inMemory("abc"), length(5))),
+		early("control byte in the target", "can't write control character in Request.URL", once("GET", nil, query("\n"))),
+		early("framing field as a trailer", `invalid Trailer key "Content-Length"`, once("POST", stream("abc"), trailer("Content-Length"))),
+		badHost,
+		{name: "space in the target", serve: replyToHead, act: once("GET", nil, query("a b")), netHTTP: "GET /?a b HTTP", silkpool: "unescaped space in Request.URL…" + noDial},
+		{name: "a coding that cannot frame", serve: replyToHead, act: once("POST", stream("abc"), coding("gzip")), netHTTP: gotOK, silkpool: "cannot frame a Body…" + noDial},
+		{name: "framing fields in lower case", serve: replyToHead, act: once("GET", nil, field("content-length", "0"), field("host", "other.test")),
+			netHTTP: "content-length: 0\r\nhost: other.test\r\n", silkpool: unframed},
+		{name: "CONNECT to an invalid host", serve: replyToHead, act: once("CONNECT", nil, path(""), hostField("a b")), netHTTP: "CONNECT  HTTP/1.1", silkpool: "invalid Host header…" + noDial},
+		{name: "a token needs its comma", serve: replyToHead, act: once("GET", nil, closing, field("Connection", "x close")),
+			netHTTP: "1.1\r\nConnection: x close", silkpool: "Connection: close\r\nConnection: x close"},
+		{name: "a sized body's error is not wrapped", serve: silent, act: once("POST", failsAfter("abc"), length(5)), plain: true,
+			tune: dialWith(unwrapped), netHTTP: "failed: readfrom tcp", silkpool: "[==errMine]"},
+		{name: "a cancel closes a blocked body", serve: cueAfterHead, act: cancelBlockedUpload, netHTTP: "had to unblock the body", silkpool: "returned by itself"},
+	})
+}
+
+func unwrapped(_ context.Context, dial dialer) (net.Conn, error) {
+	c, err := dial()
+	if wrapper, ok := c.(opaqueConn); ok {
+		c = wrapper.Conn
+	}
+	return c, err
+}
+
+func cancelBlockedUpload(s *session) {
+	body, feed := io.Pipe()
+	req := s.request("POST", body)
+	cancel, unblock := byContext(nil)(req), make(chan *time.Timer, 1)
+	s.onCue(func() {
+		unblock <- time.AfterFunc(10*brief, func() { feed.CloseWithError(errMine) })
+		cancel()
+	})
+	if s.fetch(req); (<-unblock).Stop() {
+		s.note("returned by itself")
+	} else {
+		s.note("had to unblock the body")
+	}
+}
+
+func TestDifferencesInResponses(t *testing.T) {
+	long := strings.Repeat("x", 300)
+	noteIdle := func(s *session) {
+		s.get(hooks(&httptrace.ClientTrace{PutIdleConn: func(error) { s.note("PutIdleConn") }}))
+	}
+	compare(t, []scenario{
+		differs(reply("quoted lines are cut", long+"\r\n", ""), long, long[:256]+`..."`),
+		{name: "a tunnel has no framing", serve: answerAndClose(sized(status200, "o") + "k"), act: once("CONNECT", nil, path("")), netHTTP: `body "o"`, silkpool: gotOK},
+		{name: "a small body frees its connection first", act: noteIdle, netHTTP: "response 200…\nPutIdleConn\nbody", silkpool: "PutIdleConn\nresponse 200"},
+	})
+}
+
+func TestDifferencesInProxies(t *testing.T) {
+	open := viaProxy("http://" + proxyAddr)
+	compare(t, []scenario{
+		differs(proxied("a refusal has a type", open, answer(sized("HTTP/1.1 407 Who Goes There\r\n", "")), "", https),
+			"failed: Who Goes There []", `407 "Who Goes There" [type:*proxy.ConnectError]`),
+		differs(proxied("any 2xx opens a tunnel", open, tunnelAfter("HTTP/1.1 201 Made\r\n\r\n"), "", https), "failed: Made", gotOK),
+		differs(proxied("a 1xx is skipped", open, tunnelAfter(continueHead+status200+"\r\n"), "", https), "failed: Continue", gotOK),
+		differs(proxied("tinyproxy is known to hang up", open, answer(sized(status200+"Via: 1.1 host (tinyproxy/1.11.1)\r\n", "ok")), ""), reused, notReused),
+		differs(proxied("an unknown scheme", viaProxy("ftp://"+proxyAddr), nil, ""), gotOK, `unsupported protocol scheme "ftp"…`+noDial),
+	})
+}
+
+func TestDifferencesInTLS(t *testing.T) {
+	speaks := func(protocol string) func(*peer) {
+		return overTLS(func(c *tls.Config) { c.NextProtos = []string{protocol} })
+	}
+	lookBeneath := func(s *session) {
+		s.get(https, hooks(&httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+			beneath := info.Conn.(*tls.Conn).NetConn()
+			wrapper, wrapped := beneath.(interface{ NetConn() net.Conn })
+			if wrapped {
+				beneath = wrapper.NetConn()
+			}
+			s.note("wrapped: %t, around %T", wrapped, beneath)
+		}}))
+	}
+	stallSecond := func(p *peer) {
+		behindTLS(answerAndClose(wiretest.OK))(p)
+		stallAfter(halfOfTen)(p)
+	}
+	overHTTPS := func(s *session) { s.origin = "https://origin.test" }
+	compare(t, []scenario{
+		{name: "ALPN offers http/1.1", plain: true, serve: speaks("http/1.1"), act: once("GET", nil, https), netHTTP: `alpn=""`, silkpool: `alpn="http/1.1"`},
+		{name: "a dialer's h2 is refused", plain: true, tune: dialOwnTLS(asItIs), serve: speaks("h2"), act: once("GET", nil, https), netHTTP: gotOK, silkpool: `negotiated "h2"`},
+		{name: "the connection beneath is wrapped", plain: true, tune: dialWith(unwrapped), serve: overTLS(nil), act: lookBeneath,
+			netHTTP: "wrapped: false, around *net.TCPConn", silkpool: "wrapped: true, around *net.TCPConn"},
+		{name: "a read deadline from DialTLSContext is cleared", plain: true, racy: true, serve: stallSecond,
+			tune: func(t *http.Transport) { dialWith(unwrapped)(t); dialOwnTLS(asItIs)(t) },
+			act:  inTurn(overHTTPS, outlastOwnDeadline(10*brief, 15*brief)), netHTTP: "is:os.ErrDeadlineExceeded", silkpool: "[==errMine]"},
+	})
+}

@@ -1,0 +1,133 @@
+package compat_test
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/wiretest"
+)
+
+// peer is the server's end of one connection. It keeps what it reads.
+type peer struct {
+	*wiretest.Conn
+	session *session
+	wire    bytes.Buffer
+}
+
+func (s *session) host(c *wiretest.Conn, script func(*peer)) {
+	p := &peer{Conn: c, session: s}
+	defer func() {
+		p.Close()
+		s.ended <- p
+	}()
+	c.SetDeadline(time.Now().Add(2 * patience))
+	if p.record(); s.link.secure {
+		p.startTLS(testcert.Server())
+	}
+	if script == nil {
+		script = answerOK
+	}
+	script(p)
+}
+
+func (p *peer) record() { p.R = bufio.NewReader(io.TeeReader(p.Conn.Conn, &p.wire)) }
+
+func (p *peer) startTLS(config *tls.Config) *tls.Conn {
+	layer := tls.Server(p.Conn.Conn, config)
+	p.Conn.Conn = layer
+	p.record()
+	return layer
+}
+
+// remark puts what the server has seen among the bytes that it has read.
+func (p *peer) remark(format string, args ...any) { fmt.Fprintf(&p.wire, "<"+format+">", args...) }
+
+func (p *peer) received(headOnly bool) string {
+	if headOnly {
+		head, _, _ := strings.Cut(p.wire.String(), "\r\n\r\n")
+		return head
+	}
+	return abridge(p.wire.String())
+}
+
+func (p *peer) cue() { p.session.cues <- struct{}{} }
+
+func (p *peer) awaitNudge() {
+	select {
+	case <-p.session.nudges:
+	case <-p.session.t.Context().Done():
+	}
+}
+
+const (
+	status200   = "HTTP/1.1 200 OK\r\n"
+	chunkedHead = status200 + "Transfer-Encoding: chunked\r\n\r\n"
+	halfOfTen   = status200 + "Content-Length: 10\r\n\r\n01234"
+)
+
+func answerOK(p *peer) { answer(wiretest.OK)(p) }
+
+// answer replies to every request with text, and leaves closing to the client.
+func answer(text string) func(*peer) {
+	return func(p *peer) {
+		wiretest.Reply(text)(p.Conn)
+		p.AwaitClose()
+	}
+}
+
+// answerAndClose replies to one request.
+func answerAndClose(text string) func(*peer) {
+	return func(p *peer) {
+		p.Request()
+		p.Send(text)
+	}
+}
+
+// answerInParts replies to one request, and sends each part after the first when
+// nudged. Later requests get "ok".
+func answerInParts(first string, later ...string) func(*peer) {
+	return onFirstConn(func(p *peer) {
+		p.Request()
+		p.Send(first)
+		for _, part := range later {
+			p.awaitNudge()
+			p.Send(part)
+		}
+		answerOK(p)
+	})
+}
+
+// stallAfter sends text in reply to one request, and gives a cue both then and
+// once the client has hung up.
+func stallAfter(text string) func(*peer) {
+	return onFirstConn(func(p *peer) {
+		p.Request()
+		p.Send(text)
+		p.cue()
+		p.AwaitClose()
+		p.cue()
+	})
+}
+
+// onFirstConn answers with "ok" on every other connection.
+func onFirstConn(script func(*peer)) func(*peer) {
+	return func(p *peer) {
+		if p.N == 1 {
+			script(p)
+		} else {
+			answerOK(p)
+		}
+	}
+}
+
+func sized(head, body string) string {
+	return fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", head, len(body), body)
+}
+
+func chunk(data string) string { return fmt.Sprintf("%x\r\n%s\r\n", len(data), data) }

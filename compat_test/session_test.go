@@ -1,0 +1,201 @@
+package compat_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/wiretest"
+)
+
+// patience bounds the wait for an event that must come.
+const patience = 20 * time.Second
+
+// session is the client's side of one run of a scenario.
+type session struct {
+	t         *testing.T
+	link      link
+	transport transport
+	origin    string // whatever its host, a dial reaches server
+	server    *wiretest.Server
+	ctx       context.Context
+	wrap      func(*session, net.Conn) net.Conn // see decorate
+
+	dials  atomic.Int32
+	ended  chan *peer
+	cues   chan struct{} // from the server to the client
+	nudges chan struct{} // from the client to the server
+	bodies []*countedBody
+
+	notes, dialed, writeEvents, readEvents journal
+}
+
+func (sc scenario) run(t *testing.T, l link, via side) transcript {
+	s := &session{
+		t: t, link: l, ctx: context.Background(), origin: "http://origin.test",
+		ended: make(chan *peer, 64), cues: make(chan struct{}, 64), nudges: make(chan struct{}, 64),
+	}
+	if l.secure {
+		s.origin = "https://origin.test"
+	}
+	if l.traced {
+		s.ctx = httptrace.WithClientTrace(t.Context(), traceInto(&s.writeEvents, &s.readEvents))
+	}
+	s.server = wiretest.Serve(t, func(c *wiretest.Conn) { s.host(c, sc.serve) })
+	settings := &http.Transport{DialContext: s.dial, TLSClientConfig: testcert.Client()}
+	if sc.tune != nil {
+		sc.tune(settings)
+	}
+	s.transport = via(settings)
+	defer s.transport.CloseIdleConnections()
+	if sc.act == nil {
+		sc.act = twice(http.MethodGet, nil)
+	}
+	sc.act(s)
+	return s.conclude(sc.racy)
+}
+
+// opaqueConn hides the descriptor, as metering and tunnelling wrappers do.
+type opaqueConn struct{ net.Conn }
+
+func (s *session) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	s.dialed.add("dialed %s %s", network, addr)
+	c, err := new(net.Dialer).DialContext(ctx, network, s.server.Addr)
+	if err != nil {
+		return nil, err
+	}
+	if s.dials.Add(1); s.link.wrapped {
+		c = opaqueConn{c}
+	}
+	if s.wrap != nil {
+		c = s.wrap(s, c)
+	}
+	return c, nil
+}
+
+// decorate passes the connections dialled from now on through wrap.
+func decorate(wrap func(*session, net.Conn) net.Conn) func(*session) {
+	return func(s *session) { s.wrap = wrap }
+}
+
+// conclude waits for every request body and connection to be closed.
+func (s *session) conclude(racy bool) transcript {
+	for _, b := range s.bodies {
+		await(s.t, b.closed, "the request body to be closed")
+	}
+	s.transport.CloseIdleConnections()
+	peers := make([]*peer, s.dials.Load())
+	for i := range peers {
+		peers[i] = await(s.t, s.ended, "the connection to be closed")
+	}
+	slices.SortFunc(peers, func(a, b *peer) int { return a.N - b.N })
+	for _, b := range s.bodies {
+		s.note("request body closes: %d", b.closes.Load())
+	}
+	s.note("connections: %d", len(peers))
+	for _, p := range peers {
+		s.note("wire: %s<end>", p.received(racy))
+	}
+	return slices.Concat(s.notes.read(), s.dialed.read(), s.writeEvents.read(), s.readEvents.read())
+}
+
+func await[T any](t *testing.T, event <-chan T, what string) (value T) {
+	t.Helper()
+	select {
+	case value = <-event:
+	case <-time.After(patience):
+		t.Fatalf("gave up waiting for %s", what)
+	}
+	return value
+}
+
+func (s *session) awaitCue() { await(s.t, s.cues, "the server's cue") }
+func (s *session) nudge()    { s.nudges <- struct{}{} }
+
+// onCue runs f beside the client, once the server gives its cue.
+func (s *session) onCue(f func()) {
+	go func() {
+		select {
+		case <-s.cues:
+			f()
+		case <-s.t.Context().Done():
+		}
+	}()
+}
+
+func (s *session) note(format string, args ...any) { s.notes.add(format, args...) }
+
+func (s *session) request(method string, body io.Reader, edits ...edit) *http.Request {
+	req, err := http.NewRequestWithContext(s.ctx, method, s.origin+"/", body)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	for _, change := range edits {
+		change(req)
+	}
+	return req
+}
+
+// send notes the response's head, or the error and then returns nil.
+func (s *session) send(req *http.Request) *http.Response {
+	resp, err := s.transport.RoundTrip(req)
+	if err != nil {
+		s.note("failed: %s", describeError(err))
+		return nil
+	}
+	s.note("%s sameRequest=%t", describeHead(resp), resp.Request == req)
+	return resp
+}
+
+// open is send for a request that must get a response.
+func (s *session) open(req *http.Request) *http.Response {
+	resp := s.send(req)
+	if resp == nil {
+		s.t.Fatalf("no response:\n%s", s.notes.read().text())
+	}
+	return resp
+}
+
+// finish notes the rest of a response, if there is one, and closes it.
+func (s *session) finish(resp *http.Response) {
+	if resp != nil {
+		s.note("%s", describeRest(resp))
+	}
+}
+
+func (s *session) fetch(req *http.Request) { s.finish(s.send(req)) }
+func (s *session) get(edits ...edit)       { s.fetch(s.request(http.MethodGet, nil, edits...)) }
+
+// read notes the result of one Read.
+func (s *session) read(body io.Reader, size int) {
+	buf := make([]byte, size)
+	n, err := body.Read(buf)
+	s.note("read %q: %s", buf[:n], describeError(err))
+}
+
+// journal is a transcript that several goroutines write.
+type journal struct {
+	mu    sync.Mutex
+	lines transcript
+}
+
+func (j *journal) add(format string, args ...any) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.lines = append(j.lines, scrub(fmt.Sprintf(format, args...)))
+}
+
+func (j *journal) read() transcript {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.lines)
+}
