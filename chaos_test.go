@@ -110,7 +110,6 @@ func newChaosRun(t *testing.T, ledger chaosLedger, wrapped bool) *chaosRun {
 	r.urls = []string{wiretest.ServeTLS(t, ledger.serve).URL, wiretest.Serve(t, ledger.serve).URL, wiretest.Serve(t, ledger.serve).URL}
 	cfg := silkpool.Config{MaxTotal: chaosCallers, TLSClientConfig: testcert.Client()}
 	cfg.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-	cfg.TLSClientConfig.CurvePreferences = []tls.CurveID{tls.X25519} // the cheapest handshake
 	if wrapped {
 		cfg.StallTimeout, cfg.ResponseHeaderTimeout = time.Minute, time.Minute
 		cfg.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {

@@ -13,9 +13,6 @@ import (
 	"github.com/silkpool/silkpool/internal/scratch"
 )
 
-// maxInlineBytes fits in the smallest socket buffer.
-const maxInlineBytes = 4 << 10
-
 // errStale says that an idle connection failed its check, with nothing written.
 var errStale = errors.New("silkpool: stale connection")
 
@@ -132,48 +129,7 @@ func (x *exchange) send() (err error) {
 			return err
 		}
 	}
-
-	inline := x.cannotBlock()
-	fused := inline && unchecked && c.Askable() && x.t.cfg.StallTimeout == 0
-	if unchecked && !fused && !c.Quiet() {
-		return x.dropStale()
-	}
-	if err := x.interruption(); err != nil {
-		return err
-	}
-	switch {
-	case fused:
-		return x.checkAndWrite()
-	case inline:
-		x.wrote = true
-		_, err := x.Write(x.encoded)
-		x.afterWrite(err)
-	default:
-		x.wrote = true
-		x.startUpload()
-	}
-	return nil
-}
-
-// cannotBlock reports whether the request can be written without the server's
-// help. Any other write could deadlock with an early response. Of a wrapper
-// nothing is known, but servers do not answer before the end of a head.
-func (x *exchange) cannotBlock() bool {
-	return !x.out.Streams() && len(x.encoded) <= maxInlineBytes && (x.slot.Resource.Buffered() || x.req.ContentLength == 0)
-}
-
-// checkAndWrite is the usual way out: check, write and wait in one step.
-func (x *exchange) checkAndWrite() error {
-	x.awaitHead(x.t.cfg.ResponseHeaderTimeout, httperr.HeaderTimeout)
-	quiet, n, err := x.slot.Resource.WriteIfQuiet(x.encoded)
-	if !quiet {
-		return x.dropStale()
-	}
-	x.wrote = true
-	if x.noteWrite(int64(n), err); err != nil {
-		x.afterWrite(err)
-	}
-	return nil
+	return x.transmit(unchecked)
 }
 
 // delivery is a Response and what usually hangs from it, in one allocation.

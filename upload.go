@@ -5,32 +5,18 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/h1"
-	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/scratch"
 )
 
 const (
 	// uploadGrace is how long the end of a response waits for its upload.
 	uploadGrace = 50 * time.Millisecond
-	// replyGrace is how long a response may take to show after a write has
-	// failed. A server that refuses an upload often says why, then hangs up.
-	replyGrace = 200 * time.Millisecond
 	// cutLag is how long a cut upload has to notice before its body is closed
 	// under it. Few bodies expect a Close during a Read, though all must allow it.
 	cutLag = 5 * time.Millisecond
 	// closeWait bounds a failed RoundTrip's wait for that Close, which can block.
 	closeWait = 250 * time.Millisecond
-	// stallStride is the most that one write carries under Config.StallTimeout,
-	// so that a slow but moving upload is not taken for a stalled one.
-	stallStride = 32 << 10
 )
-
-// writeState belongs to whichever goroutine writes the request.
-type writeState struct {
-	bytes int64
-	err   error
-	stall *time.Timer
-}
 
 // upload is the goroutine that sends a request which is large or streamed. A
 // nil *upload stands for a request that RoundTrip wrote itself.
@@ -62,74 +48,6 @@ func (x *exchange) startUpload() {
 		scratch.Put(buf)
 		x.afterWrite(u.err)
 	}()
-}
-
-// afterWrite acts on the end of the request, which err says was not reached.
-func (x *exchange) afterWrite(err error) {
-	switch {
-	case err == nil:
-		x.awaitHead(x.t.cfg.ResponseHeaderTimeout, httperr.HeaderTimeout)
-	case x.writes.err == nil:
-		x.abort(reasonError, err) // the body is at fault
-	default:
-		x.writeFailed(err)
-	}
-}
-
-// writeFailed lets a response that is on its way outrank the write's error.
-func (x *exchange) writeFailed(err error) {
-	hangup := httperr.IsHangup(err)
-	switch {
-	case hangup && x.slot.Reused:
-		err = reusedConnClosedError{err}
-	case x.writes.bytes > 0:
-		err = httperr.Broken(err)
-	}
-	x.awaitHead(replyGrace, err)
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	// After a hangup the response ends by itself. Otherwise it may be waiting for us.
-	if x.gotHead && !hangup {
-		x.finishLocked(reasonError, err)
-	}
-}
-
-// Write is the destination of x.out: the connection, under Config.StallTimeout.
-func (x *exchange) Write(p []byte) (n int, err error) {
-	c := x.slot.Resource
-	if x.t.cfg.StallTimeout == 0 {
-		n, err = c.Write(p)
-	} else {
-		for n < len(p) && err == nil {
-			timer := x.armStall(&x.writes.stall, errWriteStalled)
-			var wrote int
-			wrote, err = c.Write(p[n:min(n+stallStride, len(p))])
-			timer.Stop()
-			n += wrote
-		}
-	}
-	x.noteWrite(int64(n), err)
-	return n, err
-}
-
-func (x *exchange) noteWrite(n int64, err error) {
-	x.writes.bytes += n
-	x.writes.err = err
-}
-
-// fileWriter passes a file to the connection's ReadFrom, which can use sendfile.
-type fileWriter struct {
-	*exchange
-	conn io.ReaderFrom
-}
-
-func (w fileWriter) ReadFrom(file io.Reader) (n int64, err error) {
-	if w.t.cfg.StallTimeout > 0 {
-		return io.Copy(w.exchange, file) // one sendfile would hide all progress
-	}
-	n, err = w.conn.ReadFrom(file)
-	w.noteWrite(n, err)
-	return n, err
 }
 
 // requestEnded reports whether nothing more will be written. A response can

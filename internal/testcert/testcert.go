@@ -34,15 +34,18 @@ var PEM = sync.OnceValue(func() []byte {
 
 // Server returns a new config that presents the certificate.
 func Server() *tls.Config {
-	return &tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair(PEM(), PEM()))}}
+	return &tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair(PEM(), PEM()))}, CurvePreferences: quickCurves()}
 }
 
 // Client returns a new config that trusts the certificate and no other.
 func Client() *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(PEM())
-	return &tls.Config{RootCAs: roots}
+	return &tls.Config{RootCAs: roots, CurvePreferences: quickCurves()}
 }
+
+// quickCurves leaves out the post-quantum exchange, which is slow under the race detector.
+func quickCurves() []tls.CurveID { return []tls.CurveID{tls.X25519} }
 
 func must[T any](value T, err error) T {
 	if err != nil {
