@@ -2,6 +2,7 @@ package compat_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,11 +58,10 @@ func viaSilkpool(t *http.Transport) transport { return silkpool.New(silkpool.Con
 
 func compare(t *testing.T, scenarios []scenario) {
 	t.Parallel()
-	for _, sc := range scenarios {
-		for _, l := range links {
-			if sc.racy && l.traced || sc.plain && l.secure {
-				continue
-			}
+	for i, sc := range scenarios {
+		fit := slices.DeleteFunc(slices.Clone(links), func(l link) bool { return sc.racy && l.traced || sc.plain && l.secure })
+		for j := range min(linksPerScenario, len(fit)) {
+			l := fit[(i+j)%len(fit)]
 			t.Run(sc.name+"/"+l.name, func(t *testing.T) { sc.check(t, l) })
 		}
 	}
