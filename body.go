@@ -73,6 +73,7 @@ func (b *body) Read(p []byte) (int, error) {
 	case b.draining != nil:
 		return b.readDraining(p)
 	case b.closed.Load():
+		b.stream.interrupt() // that Close may not have freed the slot yet
 		return 0, httperr.ReadOnClosedBody
 	case b.gunzip != nil:
 		return b.readDecoded(p)
@@ -143,9 +144,7 @@ func (b *body) Close() error {
 	defer runtime.KeepAlive(b)
 	b.closed.Store(true)
 	if !b.mu.TryLock() {
-		if b.stream != nil {
-			b.stream.abort(pool.Reason(h1.ResponseUnfinished), httperr.ReadOnClosedBody)
-		}
+		b.stream.interrupt()
 		return nil
 	}
 	defer b.mu.Unlock()
@@ -172,6 +171,13 @@ func (b *body) Close() error {
 
 // holds reports whether the body has yet to end its exchange.
 func (s *stream) holds() bool { return s != nil && !s.done }
+
+// interrupt ends the exchange of a body that is closed during a Read.
+func (s *stream) interrupt() {
+	if s != nil {
+		s.abort(pool.Reason(h1.ResponseUnfinished), httperr.ReadOnClosedBody)
+	}
+}
 
 func (s *stream) letGo() {
 	s.done = true

@@ -19,10 +19,11 @@ import (
 
 // Config describes a Transport. The zero value is valid: zero picks a field's
 // default, and defaults bend to the limits that are set. A field named like one
-// of http.Transport has that field's meaning.
+// of http.Transport has that field's meaning, except that zero never means
+// unlimited where a default is given.
 type Config struct {
 	// MaxTotal bounds opening, leased and idle connections together, at 1 to
-	// 65,536. The default is the largest of 32, 4 times MaxPerOrigin and MaxIdle.
+	// 65,536. The default is 32, or if larger, MaxIdle or 4 times MaxPerOrigin.
 	MaxTotal int
 	// MaxPerOrigin bounds them for one scheme, host and port, and so bounds the
 	// requests in flight there. The default is 8.
@@ -63,7 +64,7 @@ type Config struct {
 	DrainOnClose time.Duration
 
 	// MaxResponseHeaderBytes bounds a response head, with the 1xx heads before
-	// it. The default is 1 MiB.
+	// it, and a proxy's reply. The default is 1 MiB.
 	MaxResponseHeaderBytes int64
 	// DisableCompression stops the Transport from asking for gzip and decoding it.
 	DisableCompression bool
@@ -71,9 +72,12 @@ type Config struct {
 	// TLSClientConfig configures TLS. Its NextProtos is ignored: only http/1.1
 	// is offered.
 	TLSClientConfig *tls.Config
-	// DialContext opens TCP connections in place of net.Dialer.
+	// DialContext opens TCP connections in place of net.Dialer. If it wraps its
+	// connections, each takes a goroutine while idle.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// DialTLSContext opens the first hop whenever that is TLS, handshake included.
+	// Prefer DialContext with TLSClientConfig: in a session made here, the check
+	// before reuse misses part of a record, and clears the read deadline.
 	DialTLSContext func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// Proxy chooses a request's proxy: http, https, socks5 or socks5h. The

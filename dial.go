@@ -29,7 +29,7 @@ func (d *dial) connect(ctx context.Context) (net.Conn, error) {
 	if !d.to.proxied() {
 		return d.firstHop(ctx, d.to.key.origin.Secure, d.cfg.TLSClientConfig)
 	}
-	if err := d.guardLiteral(); err != nil {
+	if err := d.cfg.allowLiteral(d.to.key.origin); err != nil {
 		return nil, err
 	}
 	c, err := d.firstHop(ctx, d.to.proxy.Secure(), d.cfg.ProxyTLSClientConfig)

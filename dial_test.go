@@ -100,6 +100,16 @@ func TestAllowAddrBesideAProxyStillChecksLiterals(t *testing.T) {
 	}
 	getOK(t, tr, "http://origin.test")
 	getOK(t, tr, "https://origin.test")
+	for _, redirect := range []func(*http.Request){
+		func(r *http.Request) { r.Host = proxy.Addr },
+		func(r *http.Request) { r.URL.Opaque = "//" + proxy.Addr + "/" },
+	} {
+		req := newRequest(t, context.Background(), "GET", "http://origin.test", nil)
+		redirect(req)
+		if _, err := send(tr, req); !errors.Is(err, silkpool.ErrAddrDenied) {
+			t.Errorf("a literal in the request line gave %v", err)
+		}
+	}
 }
 
 func TestUnreachableProxyDoesNotFallBackToDirect(t *testing.T) {

@@ -13,7 +13,8 @@
 //  4. It never replays. One RoundTrip writes to at most one connection, and a
 //     [Receipt] tells whether it wrote at all.
 //  5. It never mixes. No byte that arrived before a checkout reaches the new
-//     exchange.
+//     exchange. docs/architecture.md has the limits of that check behind a
+//     custom dialer and on Windows.
 //  6. No hidden work: no read on Close unless asked for, and no reaper.
 //  7. Otherwise it is net/http: the same bytes on the wire, Response fields,
 //     errors and trace hooks.

@@ -50,11 +50,11 @@ var (
 // Mostly Opening points to a stalled dial. A large OldestAge points to a slow
 // upstream or an unclosed body, and a small one to a limit that is too low.
 type PoolFullError struct {
-	Origin  string // of the refused request, as "https://example.com:443"
-	Limit   pool.Limit
-	Max     int // the value of that limit
-	Opening int
-	Leased  int
+	Origin  string     // of the refused request, as "https://example.com:443"
+	Limit   pool.Limit // the one that refused
+	Max     int        // the value of that limit
+	Opening int        // slots that are dialling or in a handshake
+	Leased  int        // slots that carry an exchange
 	// OldestOrigin and OldestAge describe the slot that has been opening or
 	// leased for longest.
 	OldestOrigin string
@@ -91,7 +91,7 @@ func (e *PoolFullError) ErrorType() string { return "pool_full" }
 
 // ConfigError reports an invalid Config.
 type ConfigError struct {
-	Field string
+	Field string // its name in Config
 
 	problem string
 }

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"syscall"
+
+	"github.com/silkpool/silkpool/internal/observe"
 )
 
 // guarded dials with Config.AllowAddr asked about each resolved address, just
@@ -14,7 +18,7 @@ import (
 func (d *dial) guarded(ctx context.Context, addr string) (net.Conn, error) {
 	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error {
 		ap, _ := netip.ParseAddrPort(resolved)
-		return d.allow(ap)
+		return d.cfg.allow(ap)
 	}}
 	c, err := dialer.DialContext(ctx, "tcp", addr)
 	if denied, ok := errors.AsType[addrDeniedError](err); ok {
@@ -23,23 +27,41 @@ func (d *dial) guarded(ctx context.Context, addr string) (net.Conn, error) {
 	return c, err
 }
 
-// guardLiteral checks a proxied origin, if its address is known without DNS.
-func (d *dial) guardLiteral() error {
-	ip, err := netip.ParseAddr(d.to.key.origin.Host)
-	if d.cfg.AllowAddr == nil || err != nil {
+// allowLiteral checks a proxied origin, if its address is known without DNS.
+func (c *Config) allowLiteral(origin observe.Origin) error {
+	if c.AllowAddr == nil {
 		return nil
 	}
-	port, err := strconv.ParseUint(d.to.key.origin.Port, 10, 16)
+	ip, err := netip.ParseAddr(origin.Host)
+	if err != nil {
+		return nil
+	}
+	port, err := strconv.ParseUint(origin.Port, 10, 16)
 	if err != nil {
 		return ErrAddrDenied
 	}
-	return d.allow(netip.AddrPortFrom(ip, uint16(port)))
+	return c.allow(netip.AddrPortFrom(ip, uint16(port)))
+}
+
+// allowForwarded checks a request that names another host than its URL's, since
+// a forward proxy goes where the request line says.
+func (c *Config) allowForwarded(req *http.Request) error {
+	if c.AllowAddr == nil {
+		return nil
+	}
+	if named, err := url.Parse(req.URL.RequestURI()); req.URL.Opaque != "" && err == nil && named.Host != "" {
+		return c.allowLiteral(observe.OriginOf(named))
+	}
+	if req.Host == req.URL.Host {
+		return nil
+	}
+	return c.allowLiteral(observe.OriginOf(&url.URL{Host: req.Host}))
 }
 
 // allow denies what is not an address without asking, such as ":80".
-func (d *dial) allow(ap netip.AddrPort) error {
+func (c *Config) allow(ap netip.AddrPort) error {
 	ap = netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
-	if !ap.IsValid() || !d.cfg.AllowAddr(ap) {
+	if !ap.IsValid() || !c.AllowAddr(ap) {
 		return addrDeniedError{ap}
 	}
 	return nil

@@ -79,7 +79,11 @@ func (x *exchange) prepare() (err error) {
 		ContinueTimeout: cfg.ExpectContinueTimeout,
 		Trace:           x.trace,
 	}
-	opts.ProxyAuthorization, opts.Forward = x.to.proxy.Forwards()
+	if opts.ProxyAuthorization, opts.Forward = x.to.proxy.Forwards(); opts.Forward {
+		if err := cfg.allowForwarded(x.req); err != nil {
+			return err
+		}
+	}
 	x.prepared = true
 	if err := x.out.Prepare(x.req, opts); err != nil {
 		return err

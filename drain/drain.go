@@ -30,7 +30,8 @@ var (
 	errNoBody = errors.New("drain: the response or its Body is nil")
 )
 
-// Result is the outcome of a drain. It is meaningful beside an error too.
+// Result is the outcome of a drain. It is meaningful beside an error too, unless
+// that came before any read.
 type Result struct {
 	// WireBytes is how much the drain took from the connection: payload, chunk
 	// framing, extensions and trailers. It is 0 for a body that was empty,

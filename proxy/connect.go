@@ -51,6 +51,9 @@ func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts C
 	}
 	if resp.StatusCode/100 != 2 {
 		_, reason, _ := strings.Cut(resp.Status, " ")
+		if _, token, _ := strings.Cut(header.Get("Proxy-Authorization"), " "); token != "" {
+			reason = strings.ReplaceAll(reason, token, "REDACTED") // a proxy may echo what it refused
+		}
 		return nil, &ConnectError{StatusCode: resp.StatusCode, Header: resp.Header, reason: reason}
 	}
 	if len(ahead) == 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/wiretest"
 	"github.com/silkpool/silkpool/proxy"
 )
@@ -208,5 +209,16 @@ func TestAFailedWriteIsReported(t *testing.T) {
 	conn.Close()
 	if _, err := route.Handshake(t.Context(), conn, "origin.test:443", proxy.ConnectOptions{}); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("got %v, want net.ErrClosed", err)
+	}
+}
+
+func TestCredentialsThatAProxyEchoesStayOutOfTheError(t *testing.T) {
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		c.Send("HTTP/1.1 407 Bad " + c.Head().Header.Get("Proxy-Authorization") + "\r\nContent-Length: 0\r\n\r\n")
+	})
+	tr := silkpool.New(silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: server.Addr, User: url.UserPassword("u", "secret")})})
+	_, err := (&http.Client{Transport: tr}).Get("https://origin.test")
+	if err == nil || !strings.HasSuffix(err.Error(), `"Bad Basic REDACTED"`) {
+		t.Errorf("error = %v", err)
 	}
 }

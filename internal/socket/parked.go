@@ -1,6 +1,9 @@
 package socket
 
-import "runtime"
+import (
+	"runtime"
+	"time"
+)
 
 // parkedRead is a one-byte read left waiting on an idle connection. If it
 // returns early the connection is spoilt. Otherwise it gets the first byte of
@@ -26,10 +29,17 @@ func (s *Conn) park() {
 }
 
 func (s *Conn) parkedQuiet() bool {
-	// A wrapper that exposes its descriptor can show bytes that the parked read
-	// has not woken for. Under TLS they could be harmless tickets.
-	if s.raw != nil && !s.isTLS && !s.socketQuiet() {
-		return false
+	// A descriptor beneath the wrapper shows bytes that the parked read has not
+	// woken for. They may be the wrapper's own or session tickets, so it gets to judge.
+	for tries := 0; s.raw != nil && !s.socketQuiet(); tries++ {
+		if tries == recordTries {
+			return false
+		}
+		select {
+		case <-s.parked.done:
+			return false
+		case <-time.After(recordWait):
+		}
 	}
 	runtime.Gosched() // let a read that has been woken say so
 	select {

@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"crypto/tls"
 	"errors"
 	"os"
 	"slices"
@@ -66,7 +67,8 @@ func (s *Conn) tlsQuiet(reads int) bool {
 		defer s.base.SetReadDeadline(time.Time{})
 	}
 	n, err := s.outer.Read(s.spare[:])
-	return n == 0 && errors.Is(err, os.ErrDeadlineExceeded)
+	// The same error comes, and sticks, if the server asked for a new handshake.
+	return n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && s.outer.(*tls.Conn).Handshake() == nil
 }
 
 func (s *Conn) midRecord() bool {

@@ -48,9 +48,7 @@ func New(c net.Conn) *Conn {
 	case *net.TCPConn, *net.UnixConn:
 		s.kernel = true
 	}
-	if exposed, ok := s.base.(syscall.Conn); ok && canPeek {
-		s.raw, _ = exposed.SyscallConn()
-	}
+	s.raw = descriptorOf(s.base)
 	s.fused.step = s.stepFused
 	return s
 }

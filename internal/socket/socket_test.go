@@ -1,0 +1,64 @@
+//go:build unix
+
+package socket
+
+import (
+	"net"
+	"testing"
+
+	"github.com/silkpool/silkpool/internal/wiretest"
+)
+
+// sleepyConn stands for a read that the scheduler has not woken yet.
+type sleepyConn struct {
+	net.Conn
+	awake chan struct{}
+}
+
+func (c *sleepyConn) Read(p []byte) (int, error) {
+	<-c.awake
+	return c.Conn.Read(p)
+}
+
+type embedding struct{ net.Conn }
+
+type revealing struct{ embedding }
+
+func (r revealing) NetConn() net.Conn { return r.Conn }
+
+func TestBytesBeneathWrappersShowBeforeTheParkedReadWakes(t *testing.T) {
+	speak, spoke := make(chan struct{}), make(chan struct{})
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		<-speak
+		c.Send("unasked")
+		close(spoke)
+		c.AwaitClose()
+	})
+	raw, err := net.Dial("tcp", server.Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sleepy := &sleepyConn{raw, make(chan struct{})}
+	defer close(sleepy.awake)
+	s := New(revealing{embedding{embedding{sleepy}}})
+	defer s.Abort()
+	if !s.Idle() || !s.Quiet() {
+		t.Error("not quiet before the server spoke")
+	}
+	close(speak)
+	<-spoke
+	if s.Quiet() {
+		t.Error("quiet after the server spoke")
+	}
+}
+
+func TestSomeConnectionsShowNoDescriptor(t *testing.T) {
+	pipe, _ := net.Pipe()
+	loop := new(embedding)
+	loop.Conn = loop
+	for _, c := range []net.Conn{pipe, embedding{}, (*embedding)(nil), loop} {
+		if raw := descriptorOf(c); raw != nil {
+			t.Errorf("%T has the descriptor %v", c, raw)
+		}
+	}
+}
