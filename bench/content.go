@@ -15,7 +15,7 @@ type resource struct {
 }
 
 const (
-	smallBody  = `{"id":48213,"name":"Ada Okafor","email":"ada@example.com","active":true,"roles":["admin","billing"]}`
+	smallBody  = `{"id":48213,"name":"Test Login","email":"dev@example.com","active":true,"roles":["admin","billing"]}`
 	ordersSize = 8 << 10
 	uploadType = "application/octet-stream"
 )
