@@ -57,7 +57,9 @@ func describeError(err error) string {
 	if e, ok := err.(interface{ Temporary() bool }); ok && e.Temporary() {
 		traits = append(traits, "temporary")
 	}
-	return fmt.Sprintf("%v %v", err, append(traits, exportedTypes(err)...))
+	// net/http adds this when its read loop meets the error before it has heard of the request.
+	text := strings.TrimPrefix(err.Error(), "readLoopPeekFailLocked: ")
+	return fmt.Sprintf("%v %v", text, append(traits, exportedTypes(err)...))
 }
 
 func exportedTypes(err error) (names []string) {

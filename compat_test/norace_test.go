@@ -2,4 +2,6 @@
 
 package compat_test
 
+const serialGETs = 10_000
+
 var linksPerScenario = len(links)

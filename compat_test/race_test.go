@@ -2,6 +2,9 @@
 
 package compat_test
 
-// linksPerScenario is cut because the race detector makes the whole matrix
-// outlast go test's timeout at -count=20.
-const linksPerScenario = 2
+// These are cut because the race detector would make the whole outlast go test's
+// timeout at -count=20.
+const (
+	linksPerScenario = 2
+	serialGETs       = 1_000
+)

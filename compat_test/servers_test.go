@@ -119,14 +119,14 @@ func TestRealServersAnswerTheSame(t *testing.T) {
 	})
 }
 
-func TestTenThousandSerialGETsUseOneConnection(t *testing.T) {
+func TestSerialGETsUseOneConnection(t *testing.T) {
 	t.Parallel()
 	nginx := startNginx(t, `return 200 $connection_requests;`, nil)
 	for name, origin := range map[string]string{"http": "http://" + nginx.Addr, "https": "https://" + nginx.TLSAddr} {
 		t.Run(name, func(t *testing.T) {
 			client := clientOn(t, silkpool.New(silkpool.Config{TLSClientConfig: testcert.Client()}))
 			req := newRequest(t, "GET", origin, nil)
-			for n := 1; n <= 10_000; n++ {
+			for n := 1; n <= serialGETs; n++ {
 				if count, err := fetchText(client, req); err != nil || count != fmt.Sprint(n) {
 					t.Fatalf("nginx counts request %d as number %q on its connection; error: %v", n, count, err)
 				}
