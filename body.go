@@ -58,7 +58,7 @@ func (b *body) copyOut(x *exchange, resp *http.Response) *body {
 func streamBody(x *exchange, resp *http.Response) *body {
 	x.share()
 	b := &body{resp: resp, gunzip: gunzipIfOffered(x, resp), stream: &stream{exchange: x}}
-	b.stream.reclaim = runtime.AddCleanup(b, func(x *exchange) { x.abort(reasonLeaked, httperr.ReadOnClosedBody) }, x)
+	b.stream.reclaim = runtime.AddCleanup(b, func(x *exchange) { x.abort(reasonLeaked, httperr.ErrReadOnClosedBody) }, x)
 	return b
 }
 
@@ -74,7 +74,7 @@ func (b *body) Read(p []byte) (int, error) {
 		return b.readDraining(p)
 	case b.closed.Load():
 		b.stream.interrupt() // that Close may not have freed the slot yet
-		return 0, httperr.ReadOnClosedBody
+		return 0, httperr.ErrReadOnClosedBody
 	case b.gunzip != nil:
 		return b.readDecoded(p)
 	}
@@ -131,7 +131,7 @@ func (b *body) fail(why pool.Reason, err error) {
 		s.letGo()
 		s.abort(why, err)
 		s.in.Release()
-		if why == reasonError && (!b.closed.Load() || s.abortCause() != httperr.ReadOnClosedBody) {
+		if why == reasonError && (!b.closed.Load() || s.abortCause() != httperr.ErrReadOnClosedBody) {
 			err = s.explain(err)
 		}
 	}
@@ -148,7 +148,7 @@ func (b *body) Close() error {
 		return nil
 	}
 	defer b.mu.Unlock()
-	b.gunzip.release(httperr.ReadOnClosedBody)
+	b.gunzip.release(httperr.ErrReadOnClosedBody)
 	if !b.stream.holds() {
 		return nil
 	}
@@ -157,14 +157,14 @@ func (b *body) Close() error {
 	case s.in.Whole():
 		s.skipRest()
 	case wait > 0 && s.in.Verdict(true) == h1.ResponseUnfinished:
-		defer time.AfterFunc(wait, func() { s.abort(reasonTimeout, httperr.ReadOnClosedBody) }).Stop()
+		defer time.AfterFunc(wait, func() { s.abort(reasonTimeout, httperr.ErrReadOnClosedBody) }).Stop()
 		s.in.Limit(closeDrainBytes)
 		s.skipRest()
 	}
 	if s.in.Ended() {
 		b.complete()
 	} else {
-		b.fail(pool.Reason(h1.ResponseUnfinished), httperr.ReadOnClosedBody)
+		b.fail(pool.Reason(h1.ResponseUnfinished), httperr.ErrReadOnClosedBody)
 	}
 	return nil
 }
@@ -175,7 +175,7 @@ func (s *stream) holds() bool { return s != nil && !s.done }
 // interrupt ends the exchange of a body that is closed during a Read.
 func (s *stream) interrupt() {
 	if s != nil {
-		s.abort(pool.Reason(h1.ResponseUnfinished), httperr.ReadOnClosedBody)
+		s.abort(pool.Reason(h1.ResponseUnfinished), httperr.ErrReadOnClosedBody)
 	}
 }
 

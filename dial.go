@@ -117,7 +117,7 @@ func (d *dial) handshake(ctx context.Context, session *tls.Conn, timeout time.Du
 	}
 	if timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, httperr.HandshakeTimeout)
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, httperr.ErrHandshakeTimeout)
 		defer cancel()
 	}
 	var state tls.ConnectionState

@@ -30,7 +30,7 @@ func (b *body) readDraining(p []byte) (n int, err error) {
 	case b.closed.Load() && (b.stream == nil || b.stream.in.Ended()):
 		return 0, io.EOF
 	case b.closed.Load():
-		return 0, httperr.ReadOnClosedBody
+		return 0, httperr.ErrReadOnClosedBody
 	case b.gunzip == nil:
 		return b.readWire(p)
 	case !b.gunzip.running() && b.gunzip.err == nil:

@@ -97,7 +97,7 @@ func (x *exchange) prepare() (err error) {
 // checkOut gives the exchange a connection, idle or new.
 func (x *exchange) checkOut() error {
 	if isClosed(x.cancel) {
-		return x.canceled(httperr.CanceledConnecting)
+		return x.canceled(httperr.ErrCanceledConnecting)
 	}
 	slot, err := x.t.conns.Checkout(x.ctx, x.to.key)
 	if err != nil {

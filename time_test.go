@@ -46,7 +46,7 @@ func TestIdleTime(t *testing.T) {
 			getOK(t, tr, "http://origin.test")
 			time.Sleep(want - 1)
 			early := tr.Collect()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			wantCounts(t, tr, 0, 0, 1) // there is no reaper
 			if onTime := tr.Collect(); early != 0 || onTime != 1 {
 				t.Errorf("Keep-Alive %q: collected %d just before %v, and %d then", hint, early, want, onTime)

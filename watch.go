@@ -50,7 +50,7 @@ func (x *exchange) awaitCancel() {
 	}
 	select {
 	case <-x.cancel:
-		cause := x.canceled(httperr.Canceled)
+		cause := x.canceled(httperr.ErrCanceled)
 		x.abort(reasonFor(cause), cause)
 	case <-done:
 	}
@@ -76,7 +76,7 @@ func (x *exchange) stopWatching() (canceled bool) {
 // themselves, as their watchers may not have run yet.
 func (x *exchange) interruption() error {
 	if isClosed(x.cancel) {
-		x.abort(reasonCanceled, x.canceled(httperr.Canceled))
+		x.abort(reasonCanceled, x.canceled(httperr.ErrCanceled))
 	}
 	return cmp.Or(x.ctx.Err(), x.abortCause())
 }
@@ -92,7 +92,7 @@ func (x *exchange) openingContext() (context.Context, func()) {
 		defer close(exited)
 		select {
 		case <-x.cancel:
-			cancel(x.canceled(httperr.CanceledConnecting))
+			cancel(x.canceled(httperr.ErrCanceledConnecting))
 		case <-ctx.Done():
 		}
 	}()
@@ -188,7 +188,7 @@ func reasonFor(err error) pool.Reason {
 	if timeout, ok := err.(interface{ Timeout() bool }); ok && timeout.Timeout() {
 		return reasonTimeout
 	}
-	if err == context.Canceled || err == httperr.Canceled {
+	if err == context.Canceled || err == httperr.ErrCanceled {
 		return reasonCanceled
 	}
 	return reasonError

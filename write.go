@@ -57,7 +57,7 @@ func (x *exchange) cannotBlock() bool {
 
 // checkAndWrite is the usual way out: check, write and wait in one step.
 func (x *exchange) checkAndWrite() error {
-	x.awaitHead(x.t.cfg.ResponseHeaderTimeout, httperr.HeaderTimeout)
+	x.awaitHead(x.t.cfg.ResponseHeaderTimeout, httperr.ErrHeaderTimeout)
 	quiet, n, err := x.slot.Resource.WriteIfQuiet(x.encoded)
 	if !quiet {
 		return x.dropStale()
@@ -73,7 +73,7 @@ func (x *exchange) checkAndWrite() error {
 func (x *exchange) afterWrite(err error) {
 	switch {
 	case err == nil:
-		x.awaitHead(x.t.cfg.ResponseHeaderTimeout, httperr.HeaderTimeout)
+		x.awaitHead(x.t.cfg.ResponseHeaderTimeout, httperr.ErrHeaderTimeout)
 	case x.writes.err == nil:
 		x.abort(reasonError, err) // the body is at fault
 	default:

@@ -20,7 +20,7 @@ func canceledByCaller(ctx context.Context, err error) bool {
 	if ctx.Err() == context.Canceled && errors.Is(err, context.Cause(ctx)) {
 		return true
 	}
-	return err == httperr.Canceled || err == httperr.CanceledConnecting
+	return err == httperr.ErrCanceled || err == httperr.ErrCanceledConnecting
 }
 
 // requestErrorType is errorType for a request, whose deadline may have a cause of any type.
@@ -53,7 +53,7 @@ func errorType(err error) string {
 		return "dns"
 	case isTimeout(err):
 		return "timeout"
-	case errors.Is(err, context.Canceled), err == httperr.CanceledConnecting:
+	case errors.Is(err, context.Canceled), err == httperr.ErrCanceledConnecting:
 		return "canceled"
 	case op == "socks connect":
 		return "proxy_connect"

@@ -81,7 +81,6 @@ func withImports(t *testing.T, name, snippet string) string {
 	}
 	source := clause
 	for _, pkg := range importable {
-		//lint:ignore SA1019 good enough to tell a package from a variable in a snippet
 		if len(file.Imports) == 0 && slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(pkg) }) {
 			source += fmt.Sprintf("import %q\n", pkg)
 		}

@@ -11,12 +11,12 @@ import (
 )
 
 var (
-	Canceled           = errors.New("net/http: request canceled")
-	CanceledConnecting = errors.New("net/http: request canceled while waiting for connection")
-	ReadOnClosedBody   = errors.New("http: read on closed response body")
+	ErrCanceled           = errors.New("net/http: request canceled")
+	ErrCanceledConnecting = errors.New("net/http: request canceled while waiting for connection")
+	ErrReadOnClosedBody   = errors.New("http: read on closed response body")
 
-	HeaderTimeout    error = headerTimeout{}
-	HandshakeTimeout error = handshakeTimeout{}
+	ErrHeaderTimeout    error = headerTimeout{}
+	ErrHandshakeTimeout error = handshakeTimeout{}
 )
 
 // Expired gives an error the methods of a passed deadline. url.Error asks only
