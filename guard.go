@@ -49,8 +49,10 @@ func (c *Config) allowForwarded(req *http.Request) error {
 	if c.AllowAddr == nil {
 		return nil
 	}
-	if named, err := url.Parse(req.URL.RequestURI()); req.URL.Opaque != "" && err == nil && named.Host != "" {
-		return c.allowLiteral(observe.OriginOf(named))
+	if req.URL.Opaque != "" {
+		if named, err := url.Parse(req.URL.RequestURI()); err == nil && named.Host != "" {
+			return c.allowLiteral(observe.OriginOf(named))
+		}
 	}
 	if req.Host == req.URL.Host {
 		return nil

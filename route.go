@@ -30,9 +30,10 @@ type target struct {
 func (t *Transport) route(req *http.Request) (to target, err error) {
 	to.key.origin, to.authority = observe.OriginOf(req.URL), req.URL.Host
 	if len(t.cfg.UnixSockets) > 0 {
-		if to.unixPath = t.cfg.UnixSockets[strings.ToLower(req.URL.Host)]; to.unixPath != "" {
+		host := strings.ToLower(req.URL.Host)
+		if to.unixPath = t.cfg.UnixSockets[host]; to.unixPath != "" {
 			// A proxy's key has "//" in it, so a URL.Host cannot be mistaken for one.
-			to.key.via = strings.ToLower(req.URL.Host)
+			to.key.via = host
 			return to, nil
 		}
 	}
