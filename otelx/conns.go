@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
-	"go.opentelemetry.io/otel/semconv/v1.45.0/httpconv"
+	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+	"go.opentelemetry.io/otel/semconv/v1.37.0/httpconv"
 
 	"github.com/silkpool/silkpool/internal/observe"
 )
@@ -27,6 +27,8 @@ type connMetrics struct {
 	age     metric.Float64Histogram
 	closed  metric.Int64Counter
 	leaked  metric.Int64Counter
+
+	leaseHeard enabled
 }
 
 func newConnMetrics(meter metric.Meter, origins *origins) (*connMetrics, error) {
@@ -39,7 +41,7 @@ func newConnMetrics(meter metric.Meter, origins *origins) (*connMetrics, error) 
 		metric.WithDescription("Number of connections that have left the pool."))
 	leaked, leakedErr := meter.Int64Counter("silkpool.bodies.leaked", metric.WithUnit("{body}"),
 		metric.WithDescription("Number of response bodies that held a connection until they were garbage collected."))
-	return &connMetrics{origins, opening, lease, age.Inst(), closed, leaked},
+	return &connMetrics{origins, opening, lease, age.Inst(), closed, leaked, enabledOf(lease)},
 		errors.Join(openingErr, leaseErr, ageErr, closedErr, leakedErr)
 }
 
@@ -55,7 +57,7 @@ func (m *connMetrics) Opened(origin observe.Origin, took time.Duration, err erro
 }
 
 func (m *connMetrics) Returned(origin observe.Origin, held time.Duration) {
-	if ctx := context.Background(); m.lease.Enabled(ctx) {
+	if ctx := context.Background(); m.leaseHeard(ctx) {
 		m.lease.Record(ctx, held.Seconds(), m.origins.label(origin).record...)
 	}
 }

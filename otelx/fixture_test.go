@@ -2,6 +2,7 @@ package otelx_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -32,7 +33,7 @@ type attrs map[string]string
 func attrsOf(list []attribute.KeyValue) attrs {
 	all := attrs{}
 	for _, kv := range list {
-		all[string(kv.Key)] = kv.Value.String()
+		all[string(kv.Key)] = fmt.Sprint(kv.Value.AsInterface())
 	}
 	return all
 }

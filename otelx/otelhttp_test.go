@@ -2,6 +2,7 @@ package otelx_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/wiretest"
@@ -19,6 +21,13 @@ import (
 
 func (b *backend) otelhttpClient(base http.RoundTripper) *http.Client {
 	return &http.Client{Transport: otelhttp.NewTransport(base, otelhttp.WithTracerProvider(b.tracers), otelhttp.WithMeterProvider(b.meters))}
+}
+
+// fromOldOtelhttp tells the versions before 0.72, which follow the conventions less closely.
+func fromOldOtelhttp(span tracetest.SpanStub) bool {
+	var major, minor int
+	fmt.Sscanf(span.InstrumentationScope.Version, "%d.%d", &major, &minor)
+	return major == 0 && minor < 72
 }
 
 // disagreements adds to differ the keys that both have, with unequal values.
@@ -44,10 +53,11 @@ func TestAttributesAgreeWithOtelhttpButForTheListedDifferences(t *testing.T) {
 		method, url, body string
 		cfg               silkpool.Config
 		differ            []string
+		differedOnce      string // in old versions of otelhttp
 	}{
 		"GET":            {method: "GET", url: ok.URL + "/a%2Fb"},
 		"POST":           {method: "POST", url: ok.URL, body: "payload"},
-		"unknown method": {method: "PURGE", url: ok.URL},
+		"unknown method": {method: "PURGE", url: ok.URL, differedOnce: "http.request.method"},
 		"userinfo":       {method: "GET", url: "http://u:p@" + ok.Addr},
 		"default port":   {method: "GET", url: "http://origin.test/", cfg: toOK},
 		"IPv6":           {method: "GET", url: "http://[::1]:8080/", cfg: toOK},
@@ -55,7 +65,7 @@ func TestAttributesAgreeWithOtelhttpButForTheListedDifferences(t *testing.T) {
 		"redirect":       {method: "GET", url: serve(redirectTo(ok.URL)).URL},
 		"404":            {method: "GET", url: serve(status("404 Not Found")).URL},
 		"500":            {method: "DELETE", url: serve(status("500 Oops")).URL},
-		"HTTP/1.0":       {method: "GET", url: serve("HTTP/1.0 204 No Content\r\n\r\n").URL},
+		"HTTP/1.0":       {method: "GET", url: serve("HTTP/1.0 204 No Content\r\n\r\n").URL, differedOnce: "network.protocol.version"},
 
 		"query":             {method: "GET", url: ok.URL + "?a=b", differ: []string{"url.full"}},
 		"fragment":          {method: "GET", url: ok.URL + "#f", differ: []string{"url.full"}},
@@ -80,7 +90,7 @@ func TestAttributesAgreeWithOtelhttpButForTheListedDifferences(t *testing.T) {
 				disagreements(t, differ, attrsOf(span.Attributes), attrsOf(spans[i].Attributes))
 			}
 			all := theirs.collect()
-			same(t, "otelhttp's instruments", len(all), 2)
+			same(t, "otelhttp's unit of duration", all["http.client.request.duration"].Unit, "s")
 			for name, in := range all {
 				same(t, "unit", ours.collect()[name].Unit, in.Unit)
 				for _, p := range in.Points {
@@ -90,6 +100,9 @@ func TestAttributesAgreeWithOtelhttpButForTheListedDifferences(t *testing.T) {
 						t.Errorf("%s: ours is %+v, theirs %+v", name, own, p)
 					}
 				}
+			}
+			if fromOldOtelhttp(spans[0]) {
+				delete(differ, c.differedOnce)
 			}
 			same(t, "differences", slices.Sorted(maps.Keys(differ)), c.differ)
 		})
@@ -120,6 +133,11 @@ func TestErrorsStayDistinctUnderOtelhttp(t *testing.T) {
 	var onSpans []string
 	for _, span := range b.ended(4) {
 		onSpans = append(onSpans, attrsOf(span.Attributes)["error.type"])
+	}
+	if fromOldOtelhttp(b.ended(4)[0]) {
+		// It names errors by their Go types, and only on spans.
+		same(t, "distinct error types of spans", len(slices.Compact(slices.Sorted(slices.Values(onSpans)))), 4)
+		return
 	}
 	same(t, "error types of spans", onSpans, []string{"pool_full", "pool_closed", "invalid_config", "opening_expired"})
 	onMetrics := map[string]bool{}

@@ -6,15 +6,19 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
-	"go.opentelemetry.io/otel/semconv/v1.45.0/httpconv"
+	"go.opentelemetry.io/otel/semconv/v1.37.0/httpconv"
 
 	"github.com/silkpool/silkpool/internal/observe"
 )
 
 const unknownSize = -1
 
-// The conventions advise none for sizes, and the SDK's default ends at 10 kB.
-var sizeBuckets = metric.WithExplicitBucketBoundaries(0, 64, 256, 1<<10, 4<<10, 16<<10, 64<<10, 256<<10, 1<<20, 4<<20, 16<<20, 64<<20)
+var (
+	// The conventions advise these, but httpconv does not carry them.
+	durationBuckets = metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)
+	// They advise none for sizes, and the SDK's default ends at 10 kB.
+	sizeBuckets = metric.WithExplicitBucketBoundaries(0, 64, 256, 1<<10, 4<<10, 16<<10, 64<<10, 256<<10, 1<<20, 4<<20, 16<<20, 64<<20)
+)
 
 // requestMetrics are the standard instruments that every request reports to.
 type requestMetrics struct {
@@ -23,14 +27,16 @@ type requestMetrics struct {
 	duration     metric.Float64Histogram
 	requestSize  metric.Int64Histogram
 	responseSize metric.Int64Histogram
+	heard        enabled // by any of them
 }
 
 func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, error) {
 	active, activeErr := httpconv.NewClientActiveRequests(meter)
-	duration, durationErr := httpconv.NewClientRequestDuration(meter)
+	duration, durationErr := httpconv.NewClientRequestDuration(meter, durationBuckets)
 	requestSize, requestErr := httpconv.NewClientRequestBodySize(meter, sizeBuckets)
 	responseSize, responseErr := httpconv.NewClientResponseBodySize(meter, sizeBuckets)
-	return &requestMetrics{origins, &activeRequests{counter: active.Inst()}, duration.Inst(), requestSize.Inst(), responseSize.Inst()},
+	heard := enabledOf(duration.Inst()).or(enabledOf(active.Inst())).or(enabledOf(requestSize.Inst())).or(enabledOf(responseSize.Inst()))
+	return &requestMetrics{origins, &activeRequests{counter: active.Inst()}, duration.Inst(), requestSize.Inst(), responseSize.Inst(), heard},
 		errors.Join(activeErr, durationErr, requestErr, responseErr)
 }
 
@@ -43,7 +49,7 @@ type requestMeter struct {
 }
 
 func (m *requestMetrics) begin(ctx context.Context, origin observe.Origin, method string) requestMeter {
-	if !m.duration.Enabled(ctx) && !m.active.counter.Enabled(ctx) && !m.requestSize.Enabled(ctx) && !m.responseSize.Enabled(ctx) {
+	if !m.heard(ctx) {
 		return requestMeter{}
 	}
 	label := m.origins.label(origin)
