@@ -9,10 +9,12 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -83,12 +85,13 @@ func TestSiteServesWhatTheTitlesSay(t *testing.T) {
 	s := siteForTest(t)
 	for request, want := range map[string]func(*http.Response) bool{
 		"GET /headers HTTP/1.1": func(r *http.Response) bool { return len(r.Header) == 30 },
+		"POST /api HTTP/1.1":    func(r *http.Response) bool { return len(r.Header) == 18 },
 		"GET /chunked HTTP/1.1": func(r *http.Response) bool { return slices.Contains(r.TransferEncoding, "chunked") },
 		"GET /gzip HTTP/1.1":    func(r *http.Response) bool { return r.Header.Get("Content-Encoding") == "gzip" },
 		// A server that answered without the body would take this for a success.
 		"POST /upload HTTP/1.1\r\nContent-Length: 1": func(r *http.Response) bool { return r == nil || r.StatusCode >= 400 },
 	} {
-		conn, err := net.Dial("tcp", s.nginx.Addr)
+		conn, err := net.Dial("tcp", s.Addr)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -126,20 +129,47 @@ func TestHistogramQuantilesAreWithinOnePercent(t *testing.T) {
 	}
 }
 
-func TestTableShowsMediansAndTheirRatios(t *testing.T) {
-	rounds := func(cpus ...float64) (samples []sample) {
+func TestReportShowsMediansAndPairsRoundsForItsRatios(t *testing.T) {
+	took := func(who contender, cpus ...float64) series {
+		s := series{contender: who}
 		for _, cpu := range cpus {
-			samples = append(samples, sample{cpu: cpu, rate: 1e6 / cpu, p50: cpu, p99: 2 * cpu, allocs: 7})
+			s.samples = append(s.samples, sample{cpu: cpu, rate: 1e6 / cpu, p50: cpu, p99: 2 * cpu, allocs: 7, bytes: 900})
 		}
-		return samples
+		return s
 	}
-	var table bytes.Buffer
-	writeResults(&table, []result{{workload{title: "Title"}, []series{
-		{contenders[1], rounds(90, 25, 20)},
-		{contenders[0], rounds(10, 9, 11)},
-	}}})
-	const want = "| Title | net/http | 25.0 | 140% | 2.50 | 40000 | 0.40 | 25.0 | 50.0 | 2.50 | 7.0 |"
-	if !strings.Contains(table.String(), want) {
-		t.Errorf("got %s\nwant a row %s", &table, want)
+	ours, theirs, bare := contenders[0], contenders[1], contenders[2]
+	var report bytes.Buffer
+	writeResults(&report, []result{
+		{workload{name: "api", title: "Plain"}, []series{took(theirs, 90, 25, 20), took(ours, 30, 5, 10), took(bare, 20, 4, 9)}},
+		{workload{name: "api-otel", title: "Observed"}, []series{took(theirs, 98, 34, 21), took(ours, 33, 9, 30)}},
+	})
+	for _, want := range []string{
+		"| Plain | 10.0 | 25.0 | 9.00 |  |  | 3.00 | 1.25 |",
+		"| Observed | 30.0 | 34.0 |  |  |  | 2.97 |  |",
+		"otelx adds 4.00 µs on silkpool and otelhttp adds 8.00 µs",
+		"| Plain | net/http | 25.0 | 140% | 7.0 | 900 | 40000 | 25.0 | 50.0 |",
+	} {
+		if !strings.Contains(report.String(), want) {
+			t.Errorf("got %s\nwant %s", &report, want)
+		}
+	}
+}
+
+// countingClient sends nothing.
+type countingClient struct{ sent atomic.Int64 }
+
+func (c *countingClient) prepare(*url.URL) (func() error, error) {
+	return func() error { c.sent.Add(1); return nil }, nil
+}
+
+func (c *countingClient) close() {}
+
+func TestAFixedNumberOfRequestsIsExact(t *testing.T) {
+	for _, requests := range []int{1, 32, 1001} {
+		var c countingClient
+		err := newJob(nil, workload{callers: 32, origins: 100}).sendInAll(&c, requests)
+		if got := c.sent.Load(); err != nil || got != int64(requests) {
+			t.Errorf("sent %d of %d: %v", got, requests, err)
+		}
 	}
 }

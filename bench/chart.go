@@ -12,7 +12,7 @@ const (
 	chartMargin  = 24
 	chartTop     = 92
 	panelWidth   = 296
-	panelHeight  = 116
+	panelHeight  = 135
 	labelWidth   = 62
 	longestBar   = 170
 	barHeight    = 14
@@ -45,10 +45,10 @@ func (c *chart) panel(x, y int, r result) {
 	c.text(x, y, 13, "bold", inkColor, r.workload.title)
 	var most float64
 	for _, s := range r.series {
-		most = max(most, s.median(cpuOf))
+		most = max(most, s.rounds(cpuOf).median())
 	}
 	for i, s := range r.series {
-		cpu, top := s.median(cpuOf), y+9+i*barPitch
+		cpu, top := s.rounds(cpuOf).median(), y+9+i*barPitch
 		length := max(int(longestBar*cpu/most+0.5), 1)
 		c.text(x, top+barHeight-3, 12, "normal", faintColor, s.name)
 		c.rect(x+labelWidth, top, length, barHeight, s.color)

@@ -18,16 +18,20 @@ type client interface {
 	close()
 }
 
-// baseline names the contender that the ratios are to.
-const baseline = "silkpool"
+// The contenders that the report gives ratios between.
+const (
+	silkpoolName = "silkpool"
+	netHTTPName  = "net/http"
+	bareName     = "bare"
+)
 
-const allClients = "silkpool,net/http,fasthttp,raw"
+const allClients = "silkpool,net/http,bare,fasthttp,raw"
 
 var contenders = []contender{
-	{baseline, "#0b6bcb", func(workload) bool { return true }, openSilkpool},
+	{silkpoolName, "#0b6bcb", func(workload) bool { return true }, openSilkpool},
 	// It waits where the others refuse.
-	{"net/http", "#d9822b", func(w workload) bool { return w.held == 0 }, openNetHTTP},
-	// It has only the one layer.
-	{"fasthttp", "#3f9b6d", func(w workload) bool { return !w.direct || w.held > 0 }, openFasthttp},
+	{netHTTPName, "#d9822b", func(w workload) bool { return w.held == 0 }, openNetHTTP},
+	{bareName, "#8a63c9", suitsBare, openBare},
+	{"fasthttp", "#3f9b6d", suitsFasthttp, openFasthttp},
 	{"raw", "#9aa3ad", suitsRaw, openRaw},
 }

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
-
-	"github.com/silkpool/silkpool/internal/testcert"
 )
 
 // fastIdleTime is short because each HostClient leaves a goroutine asleep for
@@ -16,6 +14,11 @@ const fastIdleTime = time.Second
 type fastClient struct {
 	job   *job
 	hosts map[string]*fasthttp.HostClient
+}
+
+// suitsFasthttp leaves out the workloads about a layer or a feature that it does not have.
+func suitsFasthttp(w workload) bool {
+	return (!w.direct || w.held > 0) && !w.forward && !w.careful && !w.hooks && !w.telemetry
 }
 
 func openFasthttp(j *job) (client, error) {
@@ -33,7 +36,7 @@ func (c *fastClient) host(u *url.URL) *fasthttp.HostClient {
 			MaxConns: c.job.conns(), MaxIdleConnDuration: fastIdleTime,
 		}
 		if c.job.tls {
-			host.IsTLS, host.TLSConfig = true, testcert.Client()
+			host.IsTLS, host.TLSConfig = true, c.job.site.tlsConfig()
 		}
 		c.hosts[u.Host] = host
 	}
@@ -46,8 +49,10 @@ func (j *job) newFastRequest(u *url.URL) *fasthttp.Request {
 	req.Header.Set("Accept-Encoding", "gzip")
 	if j.upload > 0 {
 		req.Header.SetMethod(fasthttp.MethodPost)
-		req.Header.SetContentType(uploadType)
 		req.SetBodyRaw(j.payload)
+	}
+	for _, field := range j.fields {
+		req.Header.Set(field.name, field.value)
 	}
 	return req
 }

@@ -2,15 +2,12 @@ package main
 
 import (
 	"bytes"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-
-	"github.com/silkpool/silkpool/internal/testcert"
 )
 
 // headRoom is enough for any response head of the site.
@@ -22,9 +19,9 @@ type rawClient struct {
 	conns   []net.Conn
 }
 
-// suitsRaw leaves out the workloads that are about an API, a pool or a decoder.
+// suitsRaw leaves out the workloads that are about an API, a pool, a route or a decoder.
 func suitsRaw(w workload) bool {
-	return !w.direct && !w.deadline && !w.timeout && !w.reply.coded
+	return !w.direct && !w.deadline && !w.timeout && !w.forward && !w.reply.coded
 }
 
 func openRaw(j *job) (client, error) {
@@ -38,14 +35,9 @@ func (c *rawClient) prepare(u *url.URL) (_ func() error, err error) {
 			return nil, err
 		}
 	}
-	conn, err := c.job.dialThrough(u.Host)
+	conn, err := c.job.connect(u)
 	if err != nil {
 		return nil, err
-	}
-	if c.job.tls {
-		config := testcert.Client()
-		config.ServerName = u.Hostname()
-		conn = tls.Client(conn, config)
 	}
 	c.conns = append(c.conns, conn)
 	request, head := c.encoded[u.Host], make([]byte, headRoom)
@@ -72,19 +64,27 @@ func rawAsk(conn net.Conn, request, buf []byte) (early int, err error) {
 	if _, err := conn.Write(request); err != nil {
 		return 0, err
 	}
-	var head, body []byte
-	for filled, whole := 0, false; !whole; {
-		n, err := io.ReadAtLeast(conn, buf[filled:], 1)
-		if err != nil {
-			return 0, err
-		}
-		filled += n
-		head, body, whole = bytes.Cut(buf[:filled], []byte("\r\n\r\n"))
+	head, body, err := readHead(conn, buf)
+	if err != nil {
+		return 0, err
 	}
 	if _, status, _ := bytes.Cut(head, []byte(" ")); !bytes.HasPrefix(status, []byte("200 ")) {
 		return 0, fmt.Errorf("got %q, want status 200", head)
 	}
 	return len(body), nil
+}
+
+// readHead reads into buf until it holds a blank line, and returns what lies on each side of that.
+func readHead(conn net.Conn, buf []byte) (head, early []byte, err error) {
+	for filled, whole := 0, false; !whole; {
+		n, err := io.ReadAtLeast(conn, buf[filled:], 1)
+		if err != nil {
+			return nil, nil, err
+		}
+		filled += n
+		head, early, whole = bytes.Cut(buf[:filled], []byte("\r\n\r\n"))
+	}
+	return head, early, nil
 }
 
 func (c *rawClient) close() {

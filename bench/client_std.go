@@ -5,43 +5,63 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/testcert"
 )
 
 // stdClient drives an http.RoundTripper.
 type stdClient struct {
-	job    *job
-	client http.Client
-	do     func(*http.Request) (*http.Response, error)
+	job      *job
+	client   http.Client
+	do       func(*http.Request) (*http.Response, error)
+	receipts bool // whether each request carries a silkpool.Receipt
 }
 
+var proxyUser = url.UserPassword("bench", "password")
+
 func openSilkpool(j *job) (client, error) {
-	t := silkpool.New(silkpool.Config{
+	config := silkpool.Config{
 		MaxTotal: j.conns(), MaxPerOrigin: j.conns(), MaxIdle: j.conns(),
-		DialContext: j.dial, TLSClientConfig: testcert.Client(), Proxy: j.proxy(),
-	})
-	if j.held > 0 {
-		return fillSilkpool(j, t)
+		DialContext: j.dial, TLSClientConfig: j.site.tlsConfig(), Proxy: j.proxy(),
 	}
-	return newStdClient(j, t), nil
+	if j.careful {
+		config.StallTimeout = patience
+	}
+	t := silkpool.New(config)
+	switch {
+	case j.held > 0:
+		return fillSilkpool(j, t)
+	case j.telemetry:
+		return openOtelx(j, t)
+	}
+	c := newStdClient(j, t)
+	c.receipts = j.careful
+	return c, nil
 }
 
 func openNetHTTP(j *job) (client, error) {
 	// It opens spare connections when callers race, and should not have to drop them.
-	return newStdClient(j, &http.Transport{
+	t := &http.Transport{
 		MaxIdleConnsPerHost: 2 * j.conns(),
-		DialContext:         j.dial, TLSClientConfig: testcert.Client(), Proxy: j.proxy(),
-	}), nil
+		DialContext:         j.dial, TLSClientConfig: j.site.tlsConfig(), Proxy: j.proxy(),
+	}
+	if j.telemetry {
+		return openOtelhttp(j, t)
+	}
+	return newStdClient(j, t), nil
 }
 
 func (j *job) proxy() func(*http.Request) (*url.URL, error) {
-	if !j.tunnel {
-		return nil
+	switch {
+	case j.tunnel:
+		return http.ProxyURL(&url.URL{Scheme: "http", Host: j.site.ProxyAddr})
+	case j.forward:
+		// nginx plays the proxy, and answers by itself: tinyproxy would close after each reply.
+		return http.ProxyURL(&url.URL{Scheme: "http", Host: j.site.Addr, User: proxyUser})
 	}
-	return http.ProxyURL(&url.URL{Scheme: "http", Host: j.site.proxyAddr})
+	return nil
 }
 
 func newStdClient(j *job, t http.RoundTripper) *stdClient {
@@ -61,7 +81,9 @@ func (j *job) newRequest(u *url.URL) (*http.Request, *bytes.Reader) {
 	body := bytes.NewReader(j.payload)
 	if j.upload > 0 {
 		req.Method, req.Body, req.ContentLength = http.MethodPost, io.NopCloser(body), int64(j.upload)
-		req.Header.Set("Content-Type", uploadType)
+	}
+	for _, field := range j.fields {
+		req.Header.Set(field.name, field.value)
 	}
 	return req, body
 }
@@ -75,6 +97,12 @@ func (c *stdClient) prepare(u *url.URL) (func() error, error) {
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
+		if c.job.hooks {
+			ctx = httptrace.WithClientTrace(ctx, emptyHooks)
+		}
+		if c.receipts {
+			ctx, _ = silkpool.WithReceipt(ctx)
+		}
 		return c.exchange(req.WithContext(ctx))
 	}, nil
 }

@@ -1,9 +1,13 @@
-// Command bench compares silkpool with net/http, fasthttp and a raw socket, against
-// nginx on loopback, and prints the results as Markdown. It needs Linux, with nginx
-// and tinyproxy in PATH. A full run takes about four minutes:
+// Command bench compares silkpool with net/http, a bare RoundTripper, fasthttp and a
+// raw socket, against nginx on loopback, and prints the results as Markdown. It needs
+// Linux, with nginx and tinyproxy in PATH. A full run takes under five minutes:
 //
 //	go run -C bench . -chart ../docs/performance.svg
-//	go run -C bench . -run '^get$' -clients silkpool -cpuprofile cpu.prof
+//	go run -C bench . -run '^api$' -clients silkpool -cpuprofile cpu.prof
+//
+// The first workload is the API call: a TLS POST of 1 KiB with six headers and a context
+// deadline, answered with 18 headers, 13 of them in lower case, and 2,500 bytes.
+// workload.go names them all.
 //
 // # Method
 //
@@ -11,7 +15,8 @@
 // share the other CPUs. Each round visits every workload with every client, in an
 // order of clients that rotates. A visit makes a new client, warms it, measures it
 // and closes it, so that no client's heap sets another's pace of garbage collection.
-// Each figure is the median over the rounds. Any error ends the run.
+// Each figure is the median over the rounds. A ratio is taken within each round, where
+// both clients met much the same machine, and then its median. Any error ends the run.
 //
 // CPU is the user and system time of the whole process, the garbage collector's
 // included. On loopback it also covers the kernel's delivery of what the client sends.
@@ -27,9 +32,14 @@
 //
 // # What is not
 //
-//   - silkpool and net/http go through http.Client, except in "roundtrip" and "refusal".
+//   - silkpool, net/http and bare go through http.Client, except in "roundtrip" and "refusal".
 //     They return a new Response and Header each time. A context deadline costs them a
 //     new context and a copy of the Request.
+//   - bare is the limit for anything behind http.Client. Each caller owns its connections.
+//     It encodes each Request and builds a Response with canonical keys, but has no pool,
+//     validates nothing, and ignores the context with its deadline and hooks.
+//   - In "api-stall" only silkpool has a StallTimeout and a Receipt, so the others repeat
+//     "api". In "api-otel" silkpool has otelx and net/http has otelhttp, on the same SDK.
 //   - fasthttp reuses its Request and Response, builds no header map and follows no
 //     redirect. Each caller holds the HostClient of its origin, which saves a look-up.
 //     DoDeadline and DoTimeout set socket deadlines, and cannot be cancelled. It decodes
@@ -42,4 +52,21 @@
 //
 // The slots held for "refusal" make so large a heap that a short round may see no
 // garbage collection, and pay for fresh pages instead. A longer -time evens that out.
+//
+// # Counting instructions
+//
+// Where timing is too noisy to judge a change, count the client's user-space
+// instructions per request, the garbage collector's included. It needs valgrind:
+//
+//	go run -C bench . -instructions -run '^(api|get|deadline|tls|post-8k)$' -clients silkpool,bare
+//
+// For each workload and client, that runs this program twice under callgrind, with
+// -requests 2048 and -requests 8192, and divides the difference by 6,144. To see which
+// functions the count lies in, keep the profiles of the longer runs:
+//
+//	go run -C bench . -instructions -callgrind "$PWD" -run '^api$' -clients silkpool
+//	callgrind_annotate api.silkpool.out
+//
+// A count leaves out the kernel, and varies by a few percent. Under callgrind the client is far
+// slower than the server, so a read finds its reply waiting more often than in a timed run.
 package main

@@ -33,7 +33,7 @@ func (p *plan) weighIdle(s *site) (all []footprint, err error) {
 	}
 	for _, layout := range idleLayouts {
 		for _, who := range p.clients {
-			if !slices.Contains([]string{baseline, "net/http"}, who.name) {
+			if !slices.Contains([]string{silkpoolName, netHTTPName}, who.name) {
 				continue
 			}
 			// The runtime never frees a goroutine's descriptor, so the first weighing
@@ -57,7 +57,7 @@ func weigh(who contender, j *job) (footprint, error) {
 		return footprint{}, err
 	}
 	made := readHoldings()
-	err = j.sendOnceEach(c)
+	err = j.sendInAll(c, j.callers)
 	idle := readHoldings()
 	c.close()
 	conns := float64(j.conns())
@@ -79,20 +79,6 @@ func (j *job) dialTogether() func(context.Context, string, string) (net.Conn, er
 		begun.Wait()
 		return j.dialSite(ctx, network, addr)
 	}
-}
-
-func (j *job) sendOnceEach(c client) error {
-	callers, err := j.prepareCallers(c)
-	if err != nil {
-		return err
-	}
-	var finished sync.WaitGroup
-	errs := make([]error, len(callers))
-	for i, sends := range callers {
-		finished.Go(func() { errs[i] = sends[0]() })
-	}
-	finished.Wait()
-	return cmp.Or(errs...)
 }
 
 type holdings struct {

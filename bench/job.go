@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -39,9 +40,11 @@ func newJob(s *site, w workload) *job {
 func (j *job) urls(caller int) (urls []*url.URL) {
 	switch {
 	case j.tls:
-		return []*url.URL{{Scheme: "https", Host: j.site.nginx.TLSAddr, Path: j.reply.path}}
+		return []*url.URL{{Scheme: "https", Host: j.site.TLSAddr, Path: j.reply.path}}
+	case j.forward:
+		return []*url.URL{{Scheme: "http", Host: "origin.test", Path: j.reply.path}}
 	case j.origins == 0:
-		return []*url.URL{{Scheme: "http", Host: j.site.nginx.Addr, Path: j.reply.path}}
+		return []*url.URL{{Scheme: "http", Host: j.site.Addr, Path: j.reply.path}}
 	}
 	for i := caller; i < j.origins; i += j.callers {
 		urls = append(urls, &url.URL{Scheme: "http", Host: fmt.Sprintf("host%d.origin.test", i), Path: j.reply.path})
@@ -52,12 +55,12 @@ func (j *job) urls(caller int) (urls []*url.URL) {
 // dialSite connects to the workload's first hop, whatever name it is asked for.
 func (j *job) dialSite(ctx context.Context, _, _ string) (net.Conn, error) {
 	j.dials.Add(1)
-	addr := j.site.nginx.Addr
+	addr := j.site.Addr
 	switch {
 	case j.tunnel:
-		addr = j.site.proxyAddr
+		addr = j.site.ProxyAddr
 	case j.tls:
-		addr = j.site.nginx.TLSAddr
+		addr = j.site.TLSAddr
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", addr)
 }
@@ -74,6 +77,17 @@ func (j *job) dialThrough(addr string) (net.Conn, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// connect is dialThrough, and then TLS if need be.
+func (j *job) connect(u *url.URL) (net.Conn, error) {
+	conn, err := j.dialThrough(u.Host)
+	if err != nil || !j.tls {
+		return conn, err
+	}
+	config := j.site.tlsConfig()
+	config.ServerName = u.Hostname()
+	return tls.Client(conn, config), nil
 }
 
 func (j *job) buffer() *[]byte { return j.buffers.Get().(*[]byte) }

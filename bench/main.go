@@ -16,10 +16,14 @@ var (
 	runFlag     = flag.String("run", "", "run only the workloads whose names match this `regexp`; \"idle\" names the idle footprint")
 	clientsFlag = flag.String("clients", allClients, "comma-separated `names` of the clients to run")
 	roundsFlag  = flag.Int("rounds", 12, "rounds to take the median of")
-	timeFlag    = flag.Duration("time", 250*time.Millisecond, "measured time for each client and workload in a round")
+	timeFlag    = flag.Duration("time", 150*time.Millisecond, "measured time for each client and workload in a round")
 	procsFlag   = flag.Int("procs", 1, "GOMAXPROCS, and the number of CPUs, of the client")
 	profileFlag = flag.String("cpuprofile", "", "write a CPU profile, tagged by client and workload, to this `file`")
 	chartFlag   = flag.String("chart", "", "draw CPU per request in this SVG `file`")
+
+	requestsFlag     = flag.Int("requests", 0, "measure nothing: send this `number` of requests with one client and one workload")
+	instructionsFlag = flag.Bool("instructions", false, "count user-space instructions per request with callgrind, in place of timing")
+	callgrindFlag    = flag.String("callgrind", "", "with -instructions, keep callgrind's profiles in this `directory`")
 )
 
 func main() {
@@ -40,6 +44,16 @@ func run(out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	switch {
+	case *instructionsFlag:
+		return p.writeInstructions(ctx, out, *callgrindFlag)
+	case *requestsFlag > 0:
+		return p.sendFixed(*requestsFlag)
+	}
+	return p.writeTimings(ctx, out)
+}
+
+func (p *plan) writeTimings(ctx context.Context, out io.Writer) error {
 	cpus, err := divideCPUs(*procsFlag)
 	if err != nil {
 		return err

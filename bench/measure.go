@@ -22,6 +22,7 @@ const (
 type sample struct {
 	cpu      float64 // per request
 	allocs   float64 // per request
+	bytes    float64 // allocated, per request
 	rate     float64 // requests a second
 	p50, p99 float64
 	dials    int64 // after the warm-up
@@ -32,13 +33,14 @@ type usage struct {
 	at     time.Time
 	cpu    time.Duration
 	allocs uint64
+	bytes  uint64
 	dials  int64
 }
 
 func (j *job) usage() usage {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
-	return usage{time.Now(), processCPU(), memory.Mallocs, j.dials.Load()}
+	return usage{time.Now(), processCPU(), memory.Mallocs, memory.TotalAlloc, j.dials.Load()}
 }
 
 func measure(who contender, j *job, length time.Duration) (sample, error) {
@@ -118,6 +120,7 @@ func newSample(before, after usage, latencies *histogram) sample {
 	return sample{
 		cpu:    micros(after.cpu-before.cpu) / requests,
 		allocs: float64(after.allocs-before.allocs) / requests,
+		bytes:  float64(after.bytes-before.bytes) / requests,
 		rate:   requests / after.at.Sub(before.at).Seconds(),
 		p50:    micros(latencies.quantile(0.50)),
 		p99:    micros(latencies.quantile(0.99)),

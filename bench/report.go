@@ -9,38 +9,6 @@ import (
 	"strings"
 )
 
-// figure picks one number out of a sample.
-type figure func(sample) float64
-
-func cpuOf(s sample) float64    { return s.cpu }
-func rateOf(s sample) float64   { return s.rate }
-func p50Of(s sample) float64    { return s.p50 }
-func p99Of(s sample) float64    { return s.p99 }
-func allocsOf(s sample) float64 { return s.allocs }
-
-// quantile interpolates between rounds.
-func (s series) quantile(of figure, q float64) float64 {
-	var values []float64
-	for _, round := range s.samples {
-		values = append(values, of(round))
-	}
-	slices.Sort(values)
-	place := q * float64(len(values)-1)
-	below := int(place)
-	above := min(below+1, len(values)-1)
-	return values[below] + (values[above]-values[below])*(place-float64(below))
-}
-
-func (s series) median(of figure) float64 { return s.quantile(of, 0.5) }
-
-func (r result) ratio(s series, of figure) string {
-	i := slices.IndexFunc(r.series, func(s series) bool { return s.name == baseline })
-	if i < 0 {
-		return ""
-	}
-	return fmt.Sprintf("%.2f", s.median(of)/r.series[i].median(of))
-}
-
 func writeSetting(out io.Writer, p *plan, cpus cpuShares) {
 	fmt.Fprintf(out, "%s %s/%s on %s. Client on CPUs %v with GOMAXPROCS=%d, servers on CPUs %v. Medians of %d rounds of %v.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, cpuModel(), cpus.client, runtime.GOMAXPROCS(0), cpus.servers, p.rounds, p.time)
@@ -50,29 +18,67 @@ func writeResults(out io.Writer, results []result) {
 	if len(results) == 0 {
 		return
 	}
-	writeHeading(out, "Workload", "Client", "CPU µs", "Spread", "CPU ratio", "Requests/s", "Rate ratio", "p50 µs", "p99 µs", "p99 ratio", "Allocs")
+	writeCPU(out, results)
+	writeTelemetryCost(out, results)
+	writeDetails(out, results)
+	writeLateDials(out, results)
+}
+
+func writeCPU(out io.Writer, results []result) {
+	heading := []string{"CPU µs per request"}
+	for _, c := range contenders {
+		heading = append(heading, c.name)
+	}
+	writeHeading(out, 1, append(heading, "net/http ÷ silkpool", "silkpool ÷ bare")...)
+	for _, r := range results {
+		row := []string{r.workload.title}
+		for _, c := range contenders {
+			row = append(row, medianCell(r.rounds(c.name, cpuOf)))
+		}
+		ours := r.rounds(silkpoolName, cpuOf)
+		writeRow(out, append(row,
+			medianCell(r.rounds(netHTTPName, cpuOf).over(ours)), medianCell(ours.over(r.rounds(bareName, cpuOf))))...)
+	}
+	fmt.Fprintln(out, "\nWith 32 callers unless said. A ratio is the median of the ratios within each round,",
+		"so it may differ from the ratio of the medians beside it.")
+}
+
+// writeTelemetryCost sets each client's API call with OpenTelemetry against its own without.
+func writeTelemetryCost(out io.Writer, results []result) {
+	cpu := func(workload, client string) rounds {
+		if i := slices.IndexFunc(results, func(r result) bool { return r.workload.name == workload }); i >= 0 {
+			return results[i].rounds(client, cpuOf)
+		}
+		return nil
+	}
+	ours := cpu("api-otel", silkpoolName).minus(cpu("api", silkpoolName))
+	theirs := cpu("api-otel", netHTTPName).minus(cpu("api", netHTTPName))
+	if len(ours) > 0 && len(theirs) > 0 {
+		fmt.Fprintf(out, "\nTo the API call, otelx adds %s µs on silkpool and otelhttp adds %s µs on net/http, as medians of the differences within each round.\n",
+			medianCell(ours), medianCell(theirs))
+	}
+}
+
+func writeDetails(out io.Writer, results []result) {
+	writeHeading(out, 2, "Workload", "Client", "CPU µs", "Spread", "Allocations", "Allocated bytes", "Requests/s", "p50 µs", "p99 µs")
 	for _, r := range results {
 		title := r.workload.title
 		for _, s := range r.series {
-			spread := (s.quantile(cpuOf, 0.75) - s.quantile(cpuOf, 0.25)) / s.median(cpuOf)
 			writeRow(out, title, s.name,
-				number(s.median(cpuOf)), fmt.Sprintf("%.0f%%", 100*spread), r.ratio(s, cpuOf),
-				number(s.median(rateOf)), r.ratio(s, rateOf),
-				number(s.median(p50Of)), number(s.median(p99Of)), r.ratio(s, p99Of),
-				fmt.Sprintf("%.1f", s.median(allocsOf)))
+				medianCell(s.rounds(cpuOf)), fmt.Sprintf("%.0f%%", 100*s.rounds(cpuOf).spread()),
+				fmt.Sprintf("%.1f", s.rounds(allocsOf).median()), fmt.Sprintf("%.0f", s.rounds(bytesOf).median()),
+				medianCell(s.rounds(rateOf)), medianCell(s.rounds(p50Of)), medianCell(s.rounds(p99Of)))
 			title = ""
 		}
 	}
-	fmt.Fprintln(out, "\nCPU and allocations are per request, with 32 callers unless said. Ratios are to silkpool.",
-		"Spread is the interquartile range of CPU over the rounds.")
-	writeLateDials(out, results)
+	fmt.Fprintln(out, "\nCPU, allocations and bytes are per request. Spread is the interquartile range of CPU over the rounds.")
 }
 
 // writeLateDials points out figures that include the cost of opening connections.
 func writeLateDials(out io.Writer, results []result) {
 	for _, r := range results {
 		for _, s := range r.series {
-			if dials := s.median(func(s sample) float64 { return float64(s.dials) }); dials >= 1 {
+			if dials := s.rounds(dialsOf).median(); dials >= 1 {
 				fmt.Fprintf(out, "\nIn %q, %s opened %.0f connections a round after its warm-up.\n", r.workload.title, s.name, dials)
 			}
 		}
@@ -83,7 +89,7 @@ func writeFootprints(out io.Writer, footprints []footprint) {
 	if len(footprints) == 0 {
 		return
 	}
-	writeHeading(out, "Idle plain connections", "Client", "Heap bytes", "Of them up front", "Stack bytes", "Goroutines")
+	writeHeading(out, 2, "Idle plain connections", "Client", "Heap bytes", "Of them up front", "Stack bytes", "Goroutines")
 	for _, f := range footprints {
 		writeRow(out, f.layout, f.client, fmt.Sprintf("%.0f", f.heap), fmt.Sprintf("%.0f", f.upFront),
 			fmt.Sprintf("%.0f", f.stack), fmt.Sprintf("%.2f", f.goroutines))
@@ -92,15 +98,22 @@ func writeFootprints(out io.Writer, footprints []footprint) {
 		" but not the runtime's descriptors of goroutines and sockets.\n", idleConns)
 }
 
-// writeHeading starts a table of two columns of text, and then numbers.
-func writeHeading(out io.Writer, names ...string) {
+// writeHeading starts a table whose first columns are text, and the rest numbers.
+func writeHeading(out io.Writer, textColumns int, names ...string) {
 	fmt.Fprintln(out)
 	writeRow(out, names...)
-	fmt.Fprintln(out, "|---|---|"+strings.Repeat("--:|", len(names)-2))
+	fmt.Fprintln(out, "|"+strings.Repeat("---|", textColumns)+strings.Repeat("--:|", len(names)-textColumns))
 }
 
 func writeRow(out io.Writer, cells ...string) {
 	fmt.Fprintln(out, "|", strings.Join(cells, " | "), "|")
+}
+
+func medianCell(r rounds) string {
+	if len(r) == 0 {
+		return ""
+	}
+	return number(r.median())
 }
 
 // number drops the decimals that a larger value has no use for.

@@ -1,26 +1,37 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 
 	"github.com/silkpool/silkpool/internal/daemon"
+	"github.com/silkpool/silkpool/internal/testcert"
 )
 
 // site is the running servers: nginx, and a proxy that tunnels to its TLS port alone.
+// The exported fields are all that a client in another process needs.
 type site struct {
-	dir       string
-	nginx     *daemon.Nginx
-	proxyAddr string
-	stopProxy func()
+	Addr, TLSAddr, ProxyAddr string
+	PEM                      []byte // nginx's certificate, which each process makes anew
+
+	dir   string
+	stops []func()
+}
+
+func (s *site) tlsConfig() *tls.Config {
+	config := testcert.Client()
+	config.RootCAs.AppendCertsFromPEM(s.PEM)
+	return config
 }
 
 // The server must stay cheap, or it sets the pace: small replies come from the
 // configuration, and gzip from a file. SSI only hides a file's length, which makes
 // the reply chunked. "return" answers without waiting for a request's body, so a
-// large upload passes a mirror, which first reads it all.
+// large upload passes a mirror, which first reads it all. Core nginx can delay only
+// a 401, so the slow reply is a delayed refusal that is then turned into the API's reply.
 const siteConfig = `
 default_type application/json;
 open_file_cache max=16;
@@ -28,6 +39,9 @@ client_max_body_size 2m;
 client_body_buffer_size 2m;
 location = /small { return 200 '%[1]s'; }
 location = /headers { %[2]s return 200 '%[1]s'; }
+location = /api { %[3]s return 200 '%[4]s'; }
+location = /slow { auth_request /refuse; auth_delay 5ms; error_page 401 = /api; }
+location = /refuse { internal; return 401; }
 location = /chunked { ssi on; ssi_types *; }
 location = /gzip { gzip_static on; }
 location = /large { sendfile on; }
@@ -48,7 +62,7 @@ func startSite() (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &site{dir: dir}
+	s := &site{PEM: testcert.PEM(), dir: dir}
 	if err = s.startNginx(); err == nil {
 		err = s.startProxy()
 	}
@@ -59,40 +73,47 @@ func startSite() (*site, error) {
 	return s, nil
 }
 
-func (s *site) startNginx() (err error) {
+func (s *site) startNginx() error {
 	for name, content := range siteFiles() {
 		if err := os.WriteFile(filepath.Join(s.dir, name), content, 0o600); err != nil {
 			return err
 		}
 	}
-	var headers []byte
-	for _, field := range extraHeaders {
-		headers = fmt.Appendf(headers, "add_header %s '%s';\n", field[0], field[1])
+	config := fmt.Sprintf(siteConfig, smallBody, addHeaders(extraHeaders), addHeaders(apiReplyFields), ordersJSON(apiSize))
+	nginx, err := daemon.StartNginx(s.dir, config)
+	if err == nil {
+		s.Addr, s.TLSAddr, s.stops = nginx.Addr, nginx.TLSAddr, append(s.stops, nginx.Stop)
 	}
-	s.nginx, err = daemon.StartNginx(s.dir, fmt.Sprintf(siteConfig, smallBody, headers))
 	return err
 }
 
+func addHeaders(fields []field) (directives []byte) {
+	for _, f := range fields {
+		directives = fmt.Appendf(directives, "add_header %s '%s';\n", f.name, f.value)
+	}
+	return directives
+}
+
 func (s *site) startProxy() (err error) {
-	if s.proxyAddr, err = daemon.FreeAddr(); err != nil {
+	if s.ProxyAddr, err = daemon.FreeAddr(); err != nil {
 		return err
 	}
-	host, port, _ := net.SplitHostPort(s.proxyAddr)
-	_, tlsPort, _ := net.SplitHostPort(s.nginx.TLSAddr)
+	host, port, _ := net.SplitHostPort(s.ProxyAddr)
+	_, tlsPort, _ := net.SplitHostPort(s.TLSAddr)
 	config := filepath.Join(s.dir, "tinyproxy.conf")
 	if err := os.WriteFile(config, fmt.Appendf(nil, proxyConfig, host, port, tlsPort), 0o600); err != nil {
 		return err
 	}
-	s.stopProxy, err = daemon.Start(s.dir, s.proxyAddr, "tinyproxy", "-d", "-c", config)
+	stop, err := daemon.Start(s.dir, s.ProxyAddr, "tinyproxy", "-d", "-c", config)
+	if err == nil {
+		s.stops = append(s.stops, stop)
+	}
 	return err
 }
 
 func (s *site) stop() {
-	if s.stopProxy != nil {
-		s.stopProxy()
-	}
-	if s.nginx != nil {
-		s.nginx.Stop()
+	for _, stop := range s.stops {
+		stop()
 	}
 	os.RemoveAll(s.dir)
 }

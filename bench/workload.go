@@ -13,21 +13,33 @@ type workload struct {
 	title   string
 	callers int
 	reply   resource
-	upload  int // the length of the body to POST
-	origins int // distinct host names, dealt out among the callers
-	held    int // if set, the pool is full with this many leases, and requests must be refused
+	fields  []field // of the request, beyond those that every client adds
+	upload  int     // the length of the body to POST
+	origins int     // distinct host names, dealt out among the callers
+	held    int     // if set, the pool is full with this many leases, and requests must be refused
 
 	tls      bool
-	tunnel   bool // through the proxy
+	tunnel   bool // through the proxy, by CONNECT
+	forward  bool // through a forward proxy, with credentials
 	deadline bool // a new context deadline for each request
 	timeout  bool // Client.Timeout
 	direct   bool // RoundTrip, without http.Client
+
+	// These go with a deadline.
+	careful   bool // StallTimeout, and a Receipt for each request; the other clients have neither
+	hooks     bool // httptrace hooks that do nothing
+	telemetry bool // otelx on silkpool and otelhttp on net/http, with the SDK
 }
 
 // patience is the deadline or timeout of the workloads that have one.
 const patience = 30 * time.Second
 
 var workloads = []workload{
+	apiCall(workload{name: "api", title: "API call"}),
+	apiCall(workload{name: "api-slow", title: "API call, server takes 5 ms", reply: slowAPIReply}),
+	apiCall(workload{name: "api-stall", title: "API call, StallTimeout and Receipt", careful: true}),
+	apiCall(workload{name: "api-hooks", title: "API call, trace hooks", hooks: true}),
+	apiCall(workload{name: "api-otel", title: "API call, OpenTelemetry", telemetry: true}),
 	{name: "get-1", title: "Small GET, 1 caller", callers: 1, reply: smallJSON},
 	{name: "get", title: "Small GET", callers: 32, reply: smallJSON},
 	{name: "get-512", title: "Small GET, 512 callers", callers: 512, reply: smallJSON},
@@ -36,14 +48,23 @@ var workloads = []workload{
 	{name: "deadline", title: "Context deadline", callers: 32, reply: smallJSON, deadline: true},
 	{name: "timeout", title: "Client.Timeout", callers: 32, reply: smallJSON, timeout: true},
 	{name: "connect", title: "TLS through CONNECT", callers: 32, reply: smallJSON, tls: true, tunnel: true},
-	{name: "post", title: "1 KiB POST", callers: 32, reply: smallJSON, upload: 1 << 10},
+	{name: "forward", title: "Small GET, forward proxy", callers: 32, reply: smallJSON, forward: true},
+	{name: "post", title: "1 KiB POST", callers: 32, reply: smallJSON, fields: uploadFields, upload: 1 << 10},
+	{name: "post-8k", title: "8 KiB POST, TLS, deadline", callers: 32, reply: uploadReceipt, fields: uploadFields, upload: 8 << 10, tls: true, deadline: true},
 	{name: "headers", title: "30 headers", callers: 32, reply: manyHeaders},
 	{name: "chunked", title: "Chunked, 8 KiB", callers: 32, reply: chunkedJSON},
 	{name: "gzip", title: "Gzip, 8 KiB decoded", callers: 32, reply: gzippedJSON},
 	{name: "download", title: "1 MiB down", callers: 32, reply: largeFile},
-	{name: "upload", title: "1 MiB up", callers: 32, reply: uploadReceipt, upload: 1 << 20},
+	{name: "upload", title: "1 MiB up", callers: 32, reply: uploadReceipt, fields: uploadFields, upload: 1 << 20},
 	{name: "origins", title: "1,000 origins", callers: 32, reply: smallJSON, origins: 1000},
 	{name: "refusal", title: "Refusal, 65,536 slots leased", callers: 32, reply: smallJSON, held: pool.MaxSlots, direct: true},
+}
+
+// apiCall completes w as a TLS POST of 1 KiB with six headers and a context deadline.
+func apiCall(w workload) workload {
+	w.callers, w.tls, w.deadline = 32, true, true
+	w.fields, w.upload, w.reply = apiRequestFields, 1<<10, cmp.Or(w.reply, apiReply)
+	return w
 }
 
 // conns is the number of connections that the workload needs.
