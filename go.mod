@@ -14,6 +14,7 @@ require (
 	go.opentelemetry.io/otel/trace v1.38.0
 	go.uber.org/goleak v1.3.0
 	golang.org/x/net v0.64.0
+	golang.org/x/sync v0.25.0
 )
 
 require (
