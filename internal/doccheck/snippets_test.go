@@ -38,7 +38,7 @@ var (
 func pages(t *testing.T) map[string]string {
 	names, _ := filepath.Glob(root + "/docs/*.md")
 	texts := map[string]string{}
-	for _, name := range append(names, root+"/README.md") {
+	for _, name := range append(names, root+"/README.md", root+"/CONTRIBUTING.md", root+"/SECURITY.md") {
 		text, err := os.ReadFile(name)
 		if err != nil {
 			t.Fatal(err)
@@ -55,6 +55,9 @@ func TestSnippetsCompile(t *testing.T) {
 	overlay := map[string]string{}
 	args := []string{"build", "-overlay", filepath.Join(dir, "overlay.json")}
 	for page, text := range pages(t) {
+		if filepath.Base(page) == "sdks.md" {
+			continue // its code needs the SDKs, so compat_test/sdk checks it
+		}
 		for i, block := range goBlock.FindAllStringSubmatch(text, -1) {
 			name := fmt.Sprintf("%s%d", strings.TrimSuffix(filepath.Base(page), ".md"), i+1)
 			inModule, _ := filepath.Abs(filepath.Join(name, "snippet.go"))
