@@ -53,6 +53,9 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 	if trace != nil && trace.GotFirstResponseByte != nil {
 		trace.GotFirstResponseByte()
 	}
+	if err := r.refuseHTTP2(); err != nil {
+		return err
+	}
 	expecting, budget := r.req.goAhead != nil, r.headLimit
 	for {
 		start := r.in.consumed
