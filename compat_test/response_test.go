@@ -125,6 +125,8 @@ func TestChunkedResponsesAreTheSame(t *testing.T) {
 	}
 	const declaring = status200 + "Transfer-Encoding: Chunked\r\nTrailer: b, A\r\n\r\n"
 	ok := chunk("ok")
+	longTrailer := reply("trailers beyond the head limit", chunkedHead+ok+"0\r\nA: "+strings.Repeat("x", 5000)+"\r\n\r\n", "suspiciously long trailer")
+	longTrailer.tune = func(t *http.Transport) { t.MaxResponseHeaderBytes = 4096 }
 	compare(t, []scenario{
 		good("two chunks", chunk("o")+chunk("k")+lastChunk, "coding=[chunked]…"+gotOK),
 		good("empty", lastChunk, `noBody=false…body "": no error`),
@@ -148,7 +150,7 @@ func TestChunkedResponsesAreTheSame(t *testing.T) {
 		bad("space before an extension", "2 ;a\r\nok\r\n"+lastChunk, "invalid byte in chunk length"),
 		bad("bare LF", "2\nok\r\n"+lastChunk, "bare LF"),
 		reply("long line", chunkedHead+"2;"+strings.Repeat("x", 5000)+"\r\n", "[==ErrLineTooLong]"),
-		reply("long trailers", chunkedHead+ok+"0\r\nA: "+strings.Repeat("x", 5000)+"\r\n\r\n", "suspiciously long trailer"),
+		longTrailer,
 		reply("mostly extensions", chunkedHead+strings.Repeat("1;"+strings.Repeat("x", 1000)+"\r\nx\r\n", 20), "too much non-data"),
 	})
 }

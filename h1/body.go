@@ -37,6 +37,7 @@ type bodyState struct {
 	overhead int64  // chunk framing beyond what its data has earned
 	start    int64  // input.consumed at the body's first byte
 	limit    int64  // the most that input.consumed may reach
+	searched int    // how much of an unfinished trailer section need not be searched again for its end
 	trailer  http.Header
 	err      error
 }

@@ -157,6 +157,20 @@ func TestTakeReturnsTheRestOfAWholeBody(t *testing.T) {
 	}
 }
 
+func TestTheHeadLimitAlsoBoundsATrailerExactly(t *testing.T) {
+	for _, limit := range []int{100, 4097, 100_000} {
+		for size, want := range map[int]string{limit: "", limit + 1: longTrailer} {
+			eachSplit(t, chunkedHead+"0\r\n"+trailerOf(size), func(t *testing.T, src *source) {
+				in := readerFor(t, newRequest("GET"), h1.Options{}, io.MultiReader(src, thenSilence(t, "")), int64(limit))
+				got := receive(in, src)
+				if errorText(got.bodyErr) != want || want == "" && "T: "+got.resp.Trailer.Get("T")+"\r\n\r\n" != trailerOf(size) {
+					t.Errorf("%d bytes under a limit of %d: got %d of the value and %v", size, limit, len(got.resp.Trailer.Get("T")), got.bodyErr)
+				}
+			})
+		}
+	}
+}
+
 func TestATunnelIgnoresTheFramingInItsHead(t *testing.T) {
 	eachSplit(t, okLine+"Content-Length: 1\r\nTransfer-Encoding: bad\r\n\r\nstream", func(t *testing.T, src *source) {
 		got := receive(newReader(t, http.MethodConnect, src), src)

@@ -8,10 +8,9 @@ import (
 
 // These bounds are net/http's, so that the same bodies pass.
 const (
-	maxChunkLine    = 4096
-	maxTrailerBytes = 4096
-	maxOverhead     = 16 << 10
-	freePerChunk    = 16
+	maxChunkLine = 4096
+	maxOverhead  = 16 << 10
+	freePerChunk = 16
 )
 
 var (
@@ -101,11 +100,13 @@ func parseChunkSize(line []byte) (size uint64, err error) {
 }
 
 func (r *Reader) parseTrailers(data []byte) error {
-	data = data[:min(len(data), maxTrailerBytes)]
-	if !bytes.HasPrefix(data, crlf) && !bytes.Contains(data, blankLine) {
-		if len(data) == maxTrailerBytes {
+	data = data[:min(int64(len(data)), r.headLimit)]
+	if !bytes.HasPrefix(data, crlf) && !bytes.Contains(data[r.body.searched:], blankLine) {
+		if int64(len(data)) == r.headLimit {
 			return errLongTrailer
 		}
+		// The blank line may have begun in the last three bytes.
+		r.body.searched = max(len(data)-len(blankLine)+1, 0)
 		return errStarved
 	}
 	size, lines, _ := measureLines(data)

@@ -25,6 +25,7 @@ const (
 	okLine      = "HTTP/1.1 200 OK\r\n"
 	chunkedHead = okLine + "Transfer-Encoding: chunked\r\n\r\n"
 	okReply     = okLine + "Content-Length: 2\r\n\r\nok"
+	longTrailer = "http: suspiciously long trailer after chunked body"
 )
 
 // source gives out text in pieces, and then end, or EOF if that is nil.
@@ -154,9 +155,17 @@ func receive(in *h1.Reader, src *source) (got outcome) {
 	return got
 }
 
-// receiveByNetHTTP is the oracle.
-func receiveByNetHTTP(method, wire string) (want outcome) {
-	src := bufio.NewReader(strings.NewReader(wire))
+// receiveByNetHTTP is the oracle. net/http bounds chunk lines and trailers by the
+// size of its buffer, so only a long trailer gets a buffer as large as our limit.
+func receiveByNetHTTP(method, wire string) outcome {
+	want := receiveThrough(bufio.NewReader(strings.NewReader(wire)), method)
+	if len(wire) > 4096 && errorText(want.bodyErr) == longTrailer {
+		return receiveThrough(bufio.NewReaderSize(strings.NewReader(wire), headLimit), method)
+	}
+	return want
+}
+
+func receiveThrough(src *bufio.Reader, method string) outcome {
 	for {
 		resp, err := http.ReadResponse(src, newRequest(method))
 		if err != nil {

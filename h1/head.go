@@ -28,7 +28,8 @@ type Reader struct {
 }
 
 // Reset makes r read the response to req from src. The head and the
-// informational heads before it may take up to maxHeadBytes together.
+// informational heads before it may take up to maxHeadBytes together, and a
+// trailer section as much again.
 func (r *Reader) Reset(src io.Reader, req *Request, maxHeadBytes int64) {
 	r.in.release()
 	*r = Reader{in: input{src: src}, req: req, headLimit: max(maxHeadBytes, 0)}

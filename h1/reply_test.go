@@ -49,7 +49,7 @@ var goodReplies = []struct {
 	{name: "most chunk overhead", wire: chunkedHead + strings.Repeat(chunkWithLine(18+2048), 8) + "0\r\n\r\n", body: "xxxxxxxx"},
 	{name: "declared trailers", wire: okLine + "Transfer-Encoding: chunked\r\nTrailer: sum, ,Absent\r\n\r\n0\r\nsum: 1\r\n 2\r\nOther: 3\r\n\r\n"},
 	{name: "undeclared trailers", wire: chunkedHead + "0\r\nA: 1\r\nA: 2\r\n\r\n"},
-	{name: "longest trailer", wire: chunkedHead + "0\r\n" + trailerOf(4096)},
+	{name: "trailer that outgrows the buffer", wire: chunkedHead + "0\r\n" + trailerOf(40_000)},
 
 	{name: "until close", wire: okLine + "\r\nall\r\n\r\nof it", body: "all\r\n\r\nof it", verdict: h1.CloseDelimited},
 	{name: "205 may have a body", wire: "HTTP/1.1 205 Reset\r\n\r\nx", body: "x", verdict: h1.CloseDelimited},
@@ -177,7 +177,6 @@ var badReplies = []struct{ name, wire, err string }{
 	{"chunk line a byte too long", chunkedHead + chunkWithLine(4097), "line too long"},
 	{"chunk overhead a byte too high", chunkedHead + strings.Repeat(chunkWithLine(18+2048), 8) + chunkWithLine(19), "too much non-data"},
 	{"trailer without a colon", chunkedHead + "0\r\nName\r\n\r\n", "missing colon"},
-	{"trailer a byte too long", chunkedHead + "0\r\n" + trailerOf(4097), "suspiciously long trailer"},
 }
 
 func TestBadRepliesFailInNetHTTPsWordsWithoutWaitingForMore(t *testing.T) {
@@ -209,7 +208,7 @@ func TestEndlessFramingFailsWithinItsBound(t *testing.T) {
 		{"informational heads", "", "HTTP/1.1 102 Processing\r\n\r\n", tooLong, headLimit},
 		{"chunk line", chunkedHead + "1;", "e", "line too long", 4096},
 		{"extensions", chunkedHead, chunkWithLine(1000), "too much non-data", 17 << 10},
-		{"trailers", chunkedHead + "0\r\n", "A: b\r\n", "suspiciously long trailer", 4096},
+		{"trailers", chunkedHead + "0\r\n", "A: b\r\n", "suspiciously long trailer", headLimit},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			start, flood := whole(c.start), &endless{text: c.repeated}
