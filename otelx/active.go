@@ -1,7 +1,6 @@
 package otelx
 
 import (
-	"context"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/metric"
@@ -11,7 +10,7 @@ import (
 // two collections, so they change only an integer, which the census passes on.
 type activeRequests struct {
 	counter    metric.Int64UpDownCounter
-	series     memo[activeKey, *activeSeries]
+	series     memo[activeKey, *tally]
 	unattended atomic.Bool // the census has retired, so each change is passed on at once
 }
 
@@ -20,29 +19,20 @@ type activeKey struct {
 	method string
 }
 
-type activeSeries struct {
-	*series
-	pending atomic.Int64
-}
-
-func (a *activeRequests) of(label *label, method string) *activeSeries {
-	return a.series.get(activeKey{label, method}, func() *activeSeries {
-		return &activeSeries{series: label.request(seriesKey{method: method})}
+func (a *activeRequests) of(label *label, method string) *tally {
+	return a.series.get(activeKey{label, method}, func() *tally {
+		return &tally{counter: a.counter, attrs: label.with(methodAttr(method))}
 	})
 }
 
-func (a *activeRequests) add(s *activeSeries, n int64) {
-	if s.pending.Add(n); a.unattended.Load() {
-		a.passOn(s)
+func (a *activeRequests) add(series *tally, n int64) {
+	if series.value.Add(n); a.unattended.Load() {
+		series.passOn()
 	}
 }
 
-func (a *activeRequests) flush() {
-	for _, s := range a.series.all() {
-		a.passOn(s)
+func (a *activeRequests) passOn() {
+	for _, series := range a.series.all() {
+		series.passOn()
 	}
-}
-
-func (a *activeRequests) passOn(s *activeSeries) {
-	a.counter.Add(context.Background(), s.pending.Swap(0), s.add...)
 }

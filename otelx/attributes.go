@@ -2,20 +2,23 @@ package otelx
 
 import (
 	"cmp"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+
+	"github.com/silkpool/silkpool/pool"
 )
 
 // The attributes for which the conventions have no name.
 const (
 	poolNameKey = attribute.Key("silkpool.pool.name")
+	instanceKey = attribute.Key("silkpool.pool.instance")
 	reusedKey   = attribute.Key("silkpool.connection.reused")
 	canceledKey = attribute.Key("silkpool.request.canceled")
 	droppedKey  = attribute.Key("silkpool.body.dropped")
@@ -25,6 +28,13 @@ const (
 
 // other stands for the values that would make an attribute unbounded.
 const other = "_OTHER"
+
+// spokenVersion is the protocol of every connection, whatever version its peer answers in.
+var spokenVersion = semconv.NetworkProtocolVersion("1.1")
+
+func limitAttr(limit pool.Limit) attribute.KeyValue { return limitKey.String(string(limit)) }
+
+func methodAttr(method string) attribute.KeyValue { return semconv.HTTPRequestMethodKey.String(method) }
 
 // knownMethods are the values of http.request.method.
 type knownMethods []string
@@ -52,31 +62,6 @@ func resendCount(req *http.Request) (n int) {
 	return n
 }
 
-// outcome is how a request ended, in the bounded terms that spans and metrics share.
-type outcome struct {
-	version   string // "" if there was no response
-	status    int
-	errorType string
-}
-
-func (o outcome) appendTo(attrs []attribute.KeyValue) []attribute.KeyValue {
-	if o.version != "" {
-		attrs = append(attrs, semconv.NetworkProtocolVersion(o.version), semconv.HTTPResponseStatusCode(o.status))
-	}
-	if o.errorType != "" {
-		attrs = append(attrs, semconv.ErrorTypeKey.String(o.errorType))
-	}
-	return attrs
-}
-
-// versionOf does not slice resp.Proto, which would keep the whole head alive.
-func versionOf(resp *http.Response) string {
-	if resp.ProtoMajor == 1 && resp.ProtoMinor == 1 {
-		return "1.1"
-	}
-	return fmt.Sprintf("%d.%d", resp.ProtoMajor, resp.ProtoMinor)
-}
-
 func appendPeer(attrs []attribute.KeyValue, peer net.Addr) []attribute.KeyValue {
 	switch peer := peer.(type) {
 	case *net.TCPAddr:
@@ -87,5 +72,16 @@ func appendPeer(attrs []attribute.KeyValue, peer net.Addr) []attribute.KeyValue 
 	return attrs
 }
 
-// exportable repairs invalid UTF-8, for which OTLP rejects a whole batch.
-func exportable(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+// maxText bounds an attribute, since a redirect lets a peer choose the URL.
+const maxText = 8 << 10
+
+// exportable also repairs invalid UTF-8, for which OTLP rejects a whole batch.
+func exportable(text string) string {
+	if len(text) > maxText {
+		text = strings.Clone(text[:maxText])
+	}
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

@@ -4,29 +4,15 @@ import (
 	"io"
 	"net/http"
 	"runtime"
-	"sync/atomic"
+	"time"
 )
-
-// countingBody counts what is read from a body. It passes Read's buffer on as it
-// is, which is how the Transport recognises a drain.
-type countingBody struct {
-	io.ReadCloser
-	count atomic.Int64
-}
-
-func (b *countingBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.count.Add(int64(n))
-	return n, err
-}
 
 // watchedBody is a Response.Body that ends its call.
 type watchedBody struct {
-	source   countingBody
-	declared int64 // Response.ContentLength
-	decoded  bool
-	call     *call
-	onDrop   runtime.Cleanup
+	source  countingBody
+	decoded bool
+	call    *call
+	onDrop  *tripwire // belongs to whoever claims the call's end
 }
 
 // upstream is the writing half of the body of a 101.
@@ -36,8 +22,7 @@ type upstream interface {
 }
 
 func watchBody(c *call, resp *http.Response) io.ReadCloser {
-	b := &watchedBody{source: countingBody{ReadCloser: resp.Body}, declared: resp.ContentLength, decoded: resp.Uncompressed, call: c}
-	b.onDrop = runtime.AddCleanup(b, (*call).endDropped, c)
+	b := &watchedBody{source: countingBody{ReadCloser: resp.Body}, decoded: resp.Uncompressed, call: c, onDrop: setTripwire(c)}
 	if writer, ok := resp.Body.(upstream); ok {
 		return &upgradedBody{b, writer}
 	}
@@ -45,19 +30,23 @@ func watchBody(c *call, resp *http.Response) io.ReadCloser {
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
-	defer runtime.KeepAlive(b)
 	n, err := b.source.Read(p)
 	if err == io.EOF {
-		b.end(b.received(), nil)
+		b.end(nil)
 	} else if err != nil {
-		b.end(b.received(), err)
+		b.end(err)
 	}
+	runtime.KeepAlive(b)
 	return n, err
 }
 
-// Close ends the call first, so that a Read which it interrupts is no failure.
+// Close claims the end first, so that a Read which it interrupts is no failure.
+// It reports last, so that the slot is free whatever the user's callbacks do.
 func (b *watchedBody) Close() error {
-	b.end(max(b.declared, b.received()), nil)
+	if b.claimEnd() {
+		closedAt := time.Now()
+		defer func() { b.call.report(ending{at: closedAt, received: b.received()}) }()
+	}
 	return b.source.Close()
 }
 
@@ -69,12 +58,20 @@ func (b *watchedBody) received() int64 {
 	return b.source.count.Load()
 }
 
-func (b *watchedBody) end(size int64, err error) {
-	if !b.call.ended.Load() {
-		b.onDrop.Stop()
-		b.call.end(size, err)
+func (b *watchedBody) end(err error) {
+	if b.claimEnd() {
+		b.call.report(ending{err: err, received: b.received()})
 	}
-	runtime.KeepAlive(b)
+}
+
+func (b *watchedBody) claimEnd() bool {
+	if b.call.ended.Swap(true) {
+		return false
+	}
+	wire := b.onDrop
+	b.onDrop = nil
+	wire.recycle()
+	return true
 }
 
 type upgradedBody struct {
@@ -85,7 +82,8 @@ type upgradedBody struct {
 func (b *upgradedBody) Write(p []byte) (int, error) {
 	n, err := b.upstream.Write(p)
 	if err != nil {
-		b.end(b.received(), err)
+		b.end(err)
 	}
+	runtime.KeepAlive(b)
 	return n, err
 }

@@ -64,7 +64,7 @@ func (m *connMetrics) Returned(origin observe.Origin, held time.Duration) {
 
 func (m *connMetrics) Closed(origin observe.Origin, age time.Duration, reason string) {
 	ctx, label := context.Background(), m.origins.label(origin)
-	m.age.Record(ctx, age.Seconds(), label.record...)
+	m.age.Record(ctx, age.Seconds(), label.with(spokenVersion))
 	m.closed.Add(ctx, 1, label.with(reasonKey.String(reason)))
 	if reason == "leaked" {
 		m.leaked.Add(ctx, 1, label.add...)

@@ -5,8 +5,10 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
+	"strings"
 	"syscall"
 
 	"github.com/silkpool/silkpool"
@@ -61,9 +63,9 @@ func errorType(err error) string {
 		return "connection_refused"
 	case op == "dial":
 		return "dial"
-	case has[*tls.CertificateVerificationError](err):
+	case isBadCertificate(err):
 		return "certificate_invalid"
-	case has[tls.RecordHeaderError](err), op == "remote error", op == "local error":
+	case fromTLS(err), op == "remote error", op == "local error":
 		return "tls"
 	case httperr.IsHangup(err):
 		return "connection_closed"
@@ -81,6 +83,22 @@ func describe(err error, errorType string) string {
 		return refusal.Error()
 	}
 	return errorType
+}
+
+// isBadCertificate also knows the errors of a VerifyConnection that calls crypto/x509.
+func isBadCertificate(err error) bool {
+	return has[*tls.CertificateVerificationError](err) ||
+		has[x509.UnknownAuthorityError](err) || has[x509.CertificateInvalidError](err) || has[x509.HostnameError](err)
+}
+
+// fromTLS goes by the text, as most errors of crypto/tls have no type.
+func fromTLS(err error) bool {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if strings.HasPrefix(err.Error(), "tls: ") {
+			return true
+		}
+	}
+	return false
 }
 
 func isTimeout(err error) bool {

@@ -189,6 +189,11 @@ func flatten(m metricdata.Metrics) instrument {
 		for _, p := range data.DataPoints {
 			flat.Points = append(flat.Points, point{Attrs: attrsOf(p.Attributes.ToSlice()), Value: float64(p.Value)})
 		}
+	case metricdata.Gauge[float64]:
+		flat.Kind = "gauge"
+		for _, p := range data.DataPoints {
+			flat.Points = append(flat.Points, point{Attrs: attrsOf(p.Attributes.ToSlice()), Value: p.Value})
+		}
 	case metricdata.Histogram[int64]:
 		flat.Points = histogramPoints(data)
 	case metricdata.Histogram[float64]:

@@ -6,9 +6,11 @@ import (
 	"sync"
 )
 
-// memo makes one value for each key and keeps it, so its keys must be bounded.
-// The zero memo is empty, and safe for concurrent use.
+// memo makes one value for each key and keeps it. The zero memo is empty, safe for
+// concurrent use and without a limit, so its keys must be bounded.
 type memo[K comparable, V any] struct {
+	limit int // once it holds this many, further values are made at each use
+
 	mu     sync.RWMutex
 	values map[K]V
 }
@@ -16,9 +18,13 @@ type memo[K comparable, V any] struct {
 func (m *memo[K, V]) get(key K, build func() V) V {
 	m.mu.RLock()
 	value, known := m.values[key]
+	full := m.limit > 0 && len(m.values) >= m.limit
 	m.mu.RUnlock()
 	if known {
 		return value
+	}
+	if full {
+		return build()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

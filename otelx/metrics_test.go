@@ -28,10 +28,11 @@ func TestMetricsFollowAPoolThroughItsLife(t *testing.T) {
 	r := newRig(t, silkpool.Config{})
 	origin := serverAttrs(server)
 	running := origin.plus(attrs{"http.request.method": "GET"})
+	spoken := origin.plus(attrs{"network.protocol.version": "1.1"})
 	answered := running.plus(attrs{"http.response.status_code": "200", "network.protocol.version": "1.1"})
 
 	first, second := r.open(server.URL), r.open(server.URL)
-	r.wantOpen(origin, 2, 0)
+	r.wantOpen(spoken, 2, 0)
 	r.wantValue("http.client.active_requests", running, 2)
 	r.wantSamples("silkpool.connection.open.duration", origin, 2)
 	r.ended(0)
@@ -56,7 +57,7 @@ func TestMetricsFollowAPoolThroughItsLife(t *testing.T) {
 	for name, want := range map[string]attrs{
 		"http.client.active_requests": running, "http.client.request.duration": answered,
 		"http.client.request.body.size": answered, "http.client.response.body.size": answered,
-		"http.client.connection.duration": origin, "silkpool.connection.open.duration": origin,
+		"http.client.connection.duration": spoken, "silkpool.connection.open.duration": origin,
 		"silkpool.connection.lease.duration": origin, "silkpool.bodies.leaked": origin,
 		"silkpool.connections.closed": origin.plus(attrs{"silkpool.close.reason": "pool_closed"}),
 	} {
@@ -91,19 +92,21 @@ func TestInstrumentsAreAsDocumented(t *testing.T) {
 		}
 	}
 	same(t, "instruments", got, map[string]string{
-		"http.client.request.duration":       "histogram s",
-		"http.client.request.body.size":      "histogram By",
-		"http.client.response.body.size":     "histogram By",
-		"http.client.active_requests":        "up-down counter {request}",
-		"http.client.open_connections":       "up-down counter {connection}",
-		"http.client.connection.duration":    "histogram s",
-		"silkpool.requests.refused":          "counter {request}",
-		"silkpool.connections.closed":        "counter {connection}",
-		"silkpool.bodies.leaked":             "counter {body}",
-		"silkpool.connections.opening":       "up-down counter {connection}",
-		"silkpool.connections.limit":         "up-down counter {connection}",
-		"silkpool.connection.open.duration":  "histogram s",
-		"silkpool.connection.lease.duration": "histogram s",
+		"http.client.request.duration":          "histogram s",
+		"http.client.request.body.size":         "histogram By",
+		"http.client.response.body.size":        "histogram By",
+		"http.client.active_requests":           "up-down counter {request}",
+		"http.client.open_connections":          "up-down counter {connection}",
+		"http.client.connection.duration":       "histogram s",
+		"silkpool.requests.refused":             "counter {request}",
+		"silkpool.connections.closed":           "counter {connection}",
+		"silkpool.bodies.leaked":                "counter {body}",
+		"silkpool.connections.opening":          "up-down counter {connection}",
+		"silkpool.connections.limit":            "up-down counter {connection}",
+		"silkpool.connections.utilization":      "gauge 1",
+		"silkpool.connections.oldest_lease.age": "gauge s",
+		"silkpool.connection.open.duration":     "histogram s",
+		"silkpool.connection.lease.duration":    "histogram s",
 	})
 	same(t, "request buckets", r.series("http.client.request.duration", nil).Bounds,
 		[]float64{0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10})

@@ -1,14 +1,13 @@
 package otelx
 
 import (
-	"cmp"
 	"maps"
 	"net"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -20,9 +19,10 @@ import (
 // origins hands out the labels of metric series. A label is never taken back,
 // since a cumulative series would outlive it.
 type origins struct {
-	pool     []attribute.KeyValue
-	limit    int
-	overflow *label
+	pool       []attribute.KeyValue
+	limit      int
+	overflow   *label
+	overflowed atomic.Bool
 
 	mu     sync.RWMutex
 	labels map[observe.Origin]*label
@@ -39,28 +39,49 @@ func newOrigins(cfg *config) *origins {
 // label returns the label of origin, or the shared one if there is no room for it.
 func (o *origins) label(origin observe.Origin) *label {
 	o.mu.RLock()
-	known, full := o.labels[origin], len(o.labels) >= o.limit
+	own, full := o.labels[origin], len(o.labels) >= o.limit
 	o.mu.RUnlock()
-	if known != nil || full || origin.Host == "" {
-		return cmp.Or(known, o.overflow)
+	if own == nil && !full && plausible(origin) {
+		own = o.add(origin)
 	}
+	if own == nil {
+		o.overflowed.Store(true)
+		return o.overflow
+	}
+	return own
+}
+
+// plausible rules out what no network could reach, such as the megabyte of a
+// host that a redirect may name.
+func plausible(origin observe.Origin) bool {
+	return origin.Host != "" && len(origin.Host) <= 255 && len(origin.Port) <= len("65535")
+}
+
+// add returns nil if there is no room.
+func (o *origins) add(origin observe.Origin) *label {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.labels[origin] == nil && len(o.labels) < o.limit {
 		// These are slices of a whole URL, which is not ours to keep.
 		origin.Host, origin.Port = strings.Clone(origin.Host), strings.Clone(origin.Port)
-		o.labels[origin] = newLabel(o.pool,
-			semconv.ServerAddress(exportable(origin.Host)), semconv.ServerPort(portOf(origin)), semconv.URLScheme(origin.Scheme()))
+		o.labels[origin] = newLabel(o.pool, originAttrs(origin)...)
 	}
-	return cmp.Or(o.labels[origin], o.overflow)
+	return o.labels[origin]
 }
 
-// own returns the labels that stand for one origin each.
-func (o *origins) own() []*label {
+// inUse returns the labels that have been handed out.
+func (o *origins) inUse() []*label {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
-	return slices.Collect(maps.Values(o.labels))
+	labels := slices.Collect(maps.Values(o.labels))
+	if o.overflowed.Load() {
+		labels = append(labels, o.overflow)
+	}
+	return labels
 }
+
+// keptOutcomes is how many attribute sets of requests a label keeps.
+const keptOutcomes = 64
 
 // label is an origin as metrics show it. It keeps the attribute sets that every
 // request needs, as building one costs more than recording with it.
@@ -88,6 +109,7 @@ func newSeries(set metric.MeasurementOption) *series {
 
 func newLabel(pool []attribute.KeyValue, server ...attribute.KeyValue) *label {
 	l := &label{attrs: slices.Concat(pool, server)}
+	l.requests.limit = keptOutcomes
 	l.series = newSeries(l.with())
 	return l
 }
@@ -98,7 +120,7 @@ func (l *label) with(extra ...attribute.KeyValue) metric.MeasurementOption {
 
 func (l *label) request(key seriesKey) *series {
 	return l.requests.get(key, func() *series {
-		method := []attribute.KeyValue{semconv.HTTPRequestMethodKey.String(key.method)}
+		method := []attribute.KeyValue{methodAttr(key.method)}
 		return newSeries(l.with(key.appendTo(method)...))
 	})
 }
@@ -107,12 +129,8 @@ func withAttrs(common []attribute.KeyValue, extra ...attribute.KeyValue) metric.
 	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(common, extra)...))
 }
 
-// originOf returns the origin under which the pool counts u, or none if it would refuse u.
-func originOf(u *url.URL) observe.Origin {
-	if u == nil || u.Scheme != "http" && u.Scheme != "https" {
-		return observe.Origin{}
-	}
-	return observe.OriginOf(u)
+func originAttrs(origin observe.Origin) []attribute.KeyValue {
+	return []attribute.KeyValue{semconv.ServerAddress(exportable(origin.Host)), semconv.ServerPort(portOf(origin)), semconv.URLScheme(origin.Scheme())}
 }
 
 // parseOrigin undoes observe.Origin.String.

@@ -23,6 +23,7 @@ var (
 // requestMetrics are the standard instruments that every request reports to.
 type requestMetrics struct {
 	origins      *origins
+	outcomes     *outcomeLimiter
 	active       *activeRequests
 	duration     metric.Float64Histogram
 	requestSize  metric.Int64Histogram
@@ -36,7 +37,7 @@ func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, e
 	requestSize, requestErr := httpconv.NewClientRequestBodySize(meter, sizeBuckets)
 	responseSize, responseErr := httpconv.NewClientResponseBodySize(meter, sizeBuckets)
 	heard := enabledOf(duration.Inst()).or(enabledOf(active.Inst())).or(enabledOf(requestSize.Inst())).or(enabledOf(responseSize.Inst()))
-	return &requestMetrics{origins, &activeRequests{counter: active.Inst()}, duration.Inst(), requestSize.Inst(), responseSize.Inst(), heard},
+	return &requestMetrics{origins, new(outcomeLimiter), &activeRequests{counter: active.Inst()}, duration.Inst(), requestSize.Inst(), responseSize.Inst(), heard},
 		errors.Join(activeErr, durationErr, requestErr, responseErr)
 }
 
@@ -45,27 +46,33 @@ func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, e
 type requestMeter struct {
 	metrics *requestMetrics
 	label   *label
-	running *activeSeries
+	running *tally
 }
 
-func (m *requestMetrics) begin(ctx context.Context, origin observe.Origin, method string) requestMeter {
-	if !m.heard(ctx) {
-		return requestMeter{}
+func (r *requestMeter) begin(ctx context.Context, m *requestMetrics, server observe.Origin, method string) {
+	if m.heard(ctx) {
+		label := m.origins.label(server)
+		*r = requestMeter{m, label, m.active.of(label, method)}
+		m.active.add(r.running, 1)
 	}
-	label := m.origins.label(origin)
-	running := m.active.of(label, method)
-	m.active.add(running, 1)
-	return requestMeter{m, label, running}
 }
 
-func (r requestMeter) enabled() bool { return r.metrics != nil }
+func (r *requestMeter) enabled() bool { return r.metrics != nil }
 
-func (r requestMeter) end(ctx context.Context, key seriesKey, took time.Duration, requestSize, responseSize int64) {
+// leave takes the request off the active ones.
+func (r *requestMeter) leave() {
+	if r.enabled() {
+		r.metrics.active.add(r.running, -1)
+	}
+}
+
+func (r *requestMeter) record(ctx context.Context, key seriesKey, took time.Duration, requestSize, responseSize int64) {
 	if !r.enabled() {
 		return
 	}
-	m, ended := r.metrics, r.label.request(key)
-	m.active.add(r.running, -1)
+	m := r.metrics
+	key.outcome = m.outcomes.limit(key.outcome)
+	ended := r.label.request(key)
 	m.duration.Record(ctx, took.Seconds(), ended.record...)
 	m.requestSize.Record(ctx, requestSize, ended.record...)
 	if responseSize != unknownSize {

@@ -40,13 +40,13 @@ func newSpans(tracer trace.Tracer, cfg *config) *spans {
 }
 
 // start gives the span all that the request says, so that a sampler can use it.
-func (s *spans) start(req *http.Request, method string, origin observe.Origin) (context.Context, trace.Span) {
+func (s *spans) start(req *http.Request, method string, server server) (context.Context, trace.Span) {
 	buf := scratches.Get().(*scratch)
 	defer buf.release()
 	attrs := append(buf.attrs[:0], s.pool...)
-	attrs = append(attrs, semconv.HTTPRequestMethodKey.String(method), semconv.URLFull(s.redactor.full(req.URL)))
-	if origin.Host != "" {
-		attrs = append(attrs, semconv.ServerAddress(exportable(req.URL.Hostname())), semconv.ServerPort(portOf(origin)))
+	attrs = append(attrs, methodAttr(method), semconv.URLFull(s.redactor.full(req.URL)))
+	if server.Host != "" {
+		attrs = append(attrs, semconv.ServerAddress(exportable(server.spelling)), semconv.ServerPort(portOf(server.Origin)))
 	}
 	if resends := resendCount(req); resends > 0 {
 		attrs = append(attrs, semconv.HTTPRequestResendCount(resends))
@@ -60,7 +60,7 @@ func (s *spans) start(req *http.Request, method string, origin observe.Origin) (
 }
 
 // describeEnd adds what has become known since start.
-func describeEnd(span trace.Span, result outcome, conn observe.Conn) {
+func (s *spans) describeEnd(span trace.Span, result outcome, conn observe.Conn) {
 	buf := scratches.Get().(*scratch)
 	defer buf.release()
 	attrs := result.appendTo(buf.attrs[:0])

@@ -21,8 +21,6 @@ import (
 	"github.com/silkpool/silkpool/pool"
 )
 
-const scopeName = "github.com/silkpool/silkpool/otelx"
-
 // Transport is a silkpool.Transport with telemetry, and has all its methods.
 // It is safe for concurrent use. Make one with [NewTransport].
 type Transport struct {
@@ -48,28 +46,32 @@ func NewTransport(base *silkpool.Transport, opts ...Option) (*Transport, error) 
 	if err != nil {
 		return nil, err
 	}
+	tracer := cfg.tracers.Tracer(scopeName, trace.WithInstrumentationVersion(scopeVersion()), trace.WithSchemaURL(semconv.SchemaURL))
+	meter := cfg.meters.Meter(scopeName, metric.WithInstrumentationVersion(scopeVersion()), metric.WithSchemaURL(semconv.SchemaURL))
 	t := &Transport{
 		base: base, observed: observe.Of(base), poolOnly: cfg.poolOnly,
-		spans:      newSpans(cfg.tracers.Tracer(scopeName, trace.WithSchemaURL(semconv.SchemaURL)), cfg),
+		spans:      newSpans(tracer, cfg),
 		propagator: cfg.propagator, methods: methodsFromEnvironment(),
 	}
-	meter := cfg.meters.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
-	if err := t.startMetrics(meter, newOrigins(cfg)); err != nil {
+	if err := t.startMetrics(meter, cfg); err != nil {
 		return nil, fmt.Errorf("otelx: %w", err)
 	}
 	return t, nil
 }
 
 // startMetrics attaches nothing to the meter or the pool unless it succeeds.
-func (t *Transport) startMetrics(meter metric.Meter, origins *origins) (err error) {
-	if t.requests, err = newRequestMetrics(meter, origins); err != nil {
+func (t *Transport) startMetrics(meter metric.Meter, cfg *config) (err error) {
+	// Requests go by their Host field, which a reverse proxy's clients choose. They
+	// have labels of their own, so that they cannot use up those of the pool.
+	servers, origins := newOrigins(cfg), newOrigins(cfg)
+	if t.requests, err = newRequestMetrics(meter, servers); err != nil {
 		return err
 	}
 	conns, err := newConnMetrics(meter, origins)
 	if err != nil {
 		return err
 	}
-	if t.census, err = startCensus(meter, origins, t.requests.active, t.base); err != nil {
+	if t.census, err = t.startCensus(meter, origins, cfg); err != nil {
 		return err
 	}
 	t.observed.Subscribe(conns)
@@ -92,7 +94,7 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		}
 		c.settle(resp, conn, err)
 	}()
-	resp, conn, err = t.observed.RoundTrip(c.outgoing(req))
+	resp, conn, err = t.observed.RoundTrip(&c.out)
 	return resp, err
 }
 
@@ -100,14 +102,17 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 // and unregisters the metric callback: at once, or when the last exchange still
 // in flight has ended.
 func (t *Transport) Close() error {
-	defer t.census.retire()
+	impatient := make(chan struct{})
+	close(impatient)
+	defer t.census.awaitRetirement(impatient)
 	return t.base.Close()
 }
 
 // Shutdown is [silkpool.Transport.Shutdown]. By the time it returns, the pool's
-// final state is recorded and the metric callback is unregistered.
+// final state is recorded and the metric callback is unregistered, unless a
+// telemetry callback blocks for 250 ms beyond the end of ctx.
 func (t *Transport) Shutdown(ctx context.Context) error {
-	defer t.census.retire()
+	defer t.census.awaitRetirement(ctx.Done())
 	return t.base.Shutdown(ctx)
 }
 

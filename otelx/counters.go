@@ -1,0 +1,63 @@
+package otelx
+
+import (
+	"errors"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+	"go.opentelemetry.io/otel/semconv/v1.37.0/httpconv"
+
+	"github.com/silkpool/silkpool/pool"
+)
+
+// poolCounters are the figures of a census that outlast it. An observed series
+// vanishes with its callback, and a backend would be left with the last count
+// from before Close. So these are synchronous instruments.
+type poolCounters struct {
+	pool    []attribute.KeyValue
+	open    metric.Int64UpDownCounter
+	refused metric.Int64Counter
+	series  memo[counterKey, *tally]
+}
+
+// counterKey names a series by its origin, if it has one, and its one other attribute.
+type counterKey struct {
+	label *label
+	value string
+}
+
+func newPoolCounters(meter metric.Meter, pool []attribute.KeyValue) (*poolCounters, error) {
+	open, openErr := httpconv.NewClientOpenConnections(meter)
+	refused, refusedErr := meter.Int64Counter("silkpool.requests.refused", metric.WithUnit("{request}"),
+		metric.WithDescription("Number of requests refused because the pool was full."))
+	return &poolCounters{pool: pool, open: open.Inst(), refused: refused}, errors.Join(openErr, refusedErr)
+}
+
+// set runs none of the meter's code.
+func (p *poolCounters) set(now snapshot) {
+	for label, slots := range now.slots {
+		p.setOpen(label, semconv.HTTPConnectionStateActive, slots.active)
+		p.setOpen(label, semconv.HTTPConnectionStateIdle, slots.idle)
+	}
+	p.setRefused(pool.LimitTotal, now.RefusedTotal)
+	p.setRefused(pool.LimitPerOrigin, now.RefusedPerOrigin)
+}
+
+func (p *poolCounters) setOpen(label *label, state attribute.KeyValue, n int) {
+	p.series.get(counterKey{label, state.Value.AsString()}, func() *tally {
+		return &tally{counter: p.open, attrs: label.with(state, spokenVersion)}
+	}).value.Store(int64(n))
+}
+
+func (p *poolCounters) setRefused(limit pool.Limit, n uint64) {
+	p.series.get(counterKey{value: string(limit)}, func() *tally {
+		return &tally{counter: p.refused, attrs: withAttrs(p.pool, limitAttr(limit))}
+	}).value.Store(int64(n))
+}
+
+func (p *poolCounters) passOn() {
+	for _, series := range p.series.all() {
+		series.passOn()
+	}
+}

@@ -1,0 +1,67 @@
+package otelx
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"os"
+	"reflect"
+	"strings"
+	"sync/atomic"
+)
+
+// countingBody counts what is read from a body. It passes Read's buffer on as it
+// is, which is how the Transport recognises a drain.
+type countingBody struct {
+	io.ReadCloser
+	count atomic.Int64
+}
+
+func (b *countingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.count.Add(int64(max(n, 0)))
+	return n, err
+}
+
+// measureUpload sets b to count the body of req, and returns the body to send.
+// The Transport has fast paths for a body in memory and a file of known length,
+// which a wrapper would hide, so those count for their length. Any other is read
+// through its Read, wrapped or not, and its declared length may be a stranger's.
+func (b *countingBody) measureUpload(req *http.Request) io.ReadCloser {
+	if req.Body == nil || req.Body == http.NoBody {
+		return req.Body
+	}
+	length, known := fastPathLength(req)
+	if known {
+		b.count.Store(length)
+		return req.Body
+	}
+	b.ReadCloser = req.Body
+	return b
+}
+
+func fastPathLength(req *http.Request) (length int64, known bool) {
+	switch body := withoutNopCloser(req.Body).(type) {
+	case *bytes.Reader:
+		return int64(body.Len()), true
+	case *bytes.Buffer:
+		return int64(body.Len()), true
+	case *strings.Reader:
+		return int64(body.Len()), true
+	case *os.File:
+		return req.ContentLength, req.ContentLength > 0
+	}
+	return 0, false
+}
+
+// nopCloser is the type in which io.NopCloser wraps each of those.
+var nopCloser = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
+
+func withoutNopCloser(body io.ReadCloser) io.Reader {
+	if reflect.TypeOf(body) == nopCloser {
+		if inner, ok := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0)); ok {
+			return inner
+		}
+	}
+	return body
+}
