@@ -2,7 +2,7 @@
 
 // The race detector makes sync.Pool forgetful and these transfers slow.
 
-package silkpool_test
+package e2e
 
 import (
 	"bytes"

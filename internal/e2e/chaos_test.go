@@ -1,4 +1,4 @@
-package silkpool_test
+package e2e
 
 import (
 	"context"
