@@ -30,6 +30,15 @@ var copiers = sync.Pool{New: func() any {
 	return &copier{out: bufio.NewWriterSize(nil, copySize+chunkOverhead)}
 }}
 
+// copy uses the WriteTo of a body in memory, and of no other. A type that embeds
+// a reader inherits a WriteTo which bypasses the type's own Read.
+func (c *copier) copy(w io.Writer, body io.Reader) (int64, error) {
+	if _, known := inMemory(body); !known {
+		body = struct{ io.Reader }{body}
+	}
+	return io.CopyBuffer(w, body, c.in[:])
+}
+
 // Send writes what Encode returned and then the rest of the request, if any,
 // and closes the body. A file of known length goes through w's ReadFrom, if it
 // has one. An error of w or of the body's Read comes back unchanged. After an
@@ -120,9 +129,9 @@ func (r *Request) sendBody(w io.Writer, c *copier) (size int64, err error) {
 	case r.body == nil:
 		return 0, nil
 	case r.chunked:
-		return io.CopyBuffer(chunkWriter{c.out}, r.body, c.in[:])
+		return c.copy(chunkWriter{c.out}, r.body)
 	case r.length < 0:
-		return io.CopyBuffer(struct{ io.Writer }{w}, r.body, c.in[:])
+		return c.copy(struct{ io.Writer }{w}, r.body)
 	}
 	return r.sendSized(w, c)
 }
@@ -157,7 +166,7 @@ func (r *Request) sendSized(w io.Writer, c *copier) (size int64, err error) {
 			return size, err
 		}
 	}
-	rest, err := io.CopyBuffer(&sizedWriter{w, r, r.length - size}, r.body, c.in[:])
+	rest, err := c.copy(&sizedWriter{w, r, r.length - size}, r.body)
 	return size + rest, err
 }
 
