@@ -5,16 +5,16 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/pool"
+	"github.com/silkpool/silkpool/proxy"
 )
 
 // Config describes a Transport. The zero value is valid: zero picks a field's
@@ -187,24 +187,22 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// frozen returns a copy that later changes by the caller cannot reach.
-func (c Config) frozen() Config {
-	c.TLSClientConfig = frozenTLS(c.TLSClientConfig)
-	c.ProxyTLSClientConfig = frozenTLS(c.ProxyTLSClientConfig)
-	c.ProxyConnectHeader = c.ProxyConnectHeader.Clone()
-	c.UnixSockets = maps.Clone(c.UnixSockets)
-	return c
+func (c *Config) dialOptions() dial.Options {
+	return dial.Options{
+		DialContext: c.DialContext, DialTLSContext: c.DialTLSContext,
+		TLSClientConfig: c.TLSClientConfig, ProxyTLSClientConfig: c.ProxyTLSClientConfig, TLSHandshakeTimeout: c.TLSHandshakeTimeout,
+		Proxy: c.Proxy, UnixSockets: c.UnixSockets, AllowAddr: c.AllowAddr,
+		Connect: proxy.ConnectOptions{
+			Header: c.ProxyConnectHeader, GetHeader: c.GetProxyConnectHeader,
+			OnResponse: c.OnProxyConnectResponse, MaxHeadBytes: c.MaxResponseHeaderBytes,
+		},
+	}
 }
 
-func frozenTLS(source *tls.Config) *tls.Config {
-	c := cmp.Or(source.Clone(), new(tls.Config))
-	c.NextProtos = []string{"http/1.1"}
-	c.Certificates = slices.Clone(c.Certificates)
-	c.CipherSuites = slices.Clone(c.CipherSuites)
-	c.CurvePreferences = slices.Clone(c.CurvePreferences)
-	c.EncryptedClientHelloConfigList = slices.Clone(c.EncryptedClientHelloConfigList)
-	if c.RootCAs != nil {
-		c.RootCAs = c.RootCAs.Clone()
-	}
-	return c
-}
+// PublicAddr reports whether an address is globally reachable unicast, going by
+// the IANA special-purpose registries. It ignores the port, and is meant for
+// [Config.AllowAddr].
+//
+// An IPv4-mapped, NAT64 (64:ff9b::/96) or 6to4 address is as public as the IPv4
+// address in it. Teredo, IPv4-compatible and zoned addresses never are.
+func PublicAddr(ap netip.AddrPort) bool { return dial.IsPublic(ap) }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/pool"
@@ -31,19 +32,18 @@ type conn struct {
 }
 
 // open fills a reserved slot with a new connection. If it fails, the slot is free.
-func (t *Transport) open(ctx context.Context, slot *lease, to target) error {
+func (t *Transport) open(ctx context.Context, slot *lease, to dial.Target) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(t.aborting, func() { cancel(ErrAborted) })()
 
 	began := time.Now()
 	err := fromPool(slot.Open(ctx, func(ctx context.Context) (*conn, error) {
-		d := dial{cfg: &t.cfg, to: to}
-		netConn, err := d.connect(ctx)
+		link, err := t.routes.Connect(ctx, to)
 		if err != nil {
 			return nil, err
 		}
-		c := &conn{Conn: socket.New(netConn), tls: d.tls, origin: to.key.origin, opened: time.Now()}
+		c := &conn{Conn: socket.New(link.Conn), tls: link.TLS, origin: to.Key.Origin, opened: time.Now()}
 		if limit := t.cfg.MaxConnLifetime; limit > 0 {
 			// Connections that were opened together should not all retire together.
 			c.lifetime = limit - rand.N(limit/10+1)
@@ -51,7 +51,7 @@ func (t *Transport) open(ctx context.Context, slot *lease, to target) error {
 		return c, nil
 	}))
 	for _, o := range t.observers.list() {
-		o.Opened(to.key.origin, time.Since(began), err)
+		o.Opened(to.Key.Origin, time.Since(began), err)
 	}
 	return err
 }

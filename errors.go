@@ -2,10 +2,10 @@ package silkpool
 
 import (
 	"fmt"
-	"net/netip"
 	"sync/atomic"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/pool"
@@ -38,7 +38,7 @@ var (
 	ErrReusedConnClosed error = reusedConnClosedError{}
 
 	// ErrAddrDenied is matched when Config.AllowAddr refuses an address.
-	ErrAddrDenied error = addrDeniedError{}
+	ErrAddrDenied error = dial.DeniedError{}
 
 	// ErrAborted ends the exchanges that Shutdown stops waiting for.
 	ErrAborted error = abortedError{}
@@ -153,17 +153,6 @@ func (reusedConnClosedError) Is(target error) bool {
 }
 func (reusedConnClosedError) ErrorType() string { return "reused_conn_closed" }
 
-type addrDeniedError struct{ addr netip.AddrPort }
-
-func (e addrDeniedError) Error() string {
-	if !e.addr.IsValid() {
-		return "silkpool: address denied by Config.AllowAddr"
-	}
-	return "silkpool: address " + e.addr.String() + " denied by Config.AllowAddr"
-}
-func (addrDeniedError) Is(target error) bool { return target == ErrAddrDenied }
-func (addrDeniedError) ErrorType() string    { return "addr_denied" }
-
 type abortedError struct{}
 
 func (abortedError) Error() string     { return "silkpool: exchange aborted by Shutdown" }
@@ -178,17 +167,17 @@ type namedOrigin struct {
 	name   string
 }
 
-func (r *refuser) refuse(k key, full pool.FullError[key]) error {
+func (r *refuser) refuse(k dial.Key, full pool.FullError[dial.Key]) error {
 	last := r.last.Load()
-	if last == nil || last.origin != k.origin {
-		last = &namedOrigin{k.origin, k.origin.String()}
+	if last == nil || last.origin != k.Origin {
+		last = &namedOrigin{k.Origin, k.Origin.String()}
 		r.last.Store(last)
 	}
 	refusal := &PoolFullError{
 		Origin: last.name, Limit: full.Limit, Max: full.Max,
 		Opening: full.Opening, Leased: full.Leased, OldestOrigin: last.name, OldestAge: full.OldestAge,
 	}
-	if oldest := full.OldestOrigin.origin; oldest != k.origin {
+	if oldest := full.OldestOrigin.Origin; oldest != k.Origin {
 		refusal.OldestOrigin = oldest.String()
 	}
 	return refusal

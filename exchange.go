@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/internal/scratch"
 	"github.com/silkpool/silkpool/pool"
@@ -24,7 +25,7 @@ type exchange struct {
 	ctx    context.Context
 	cancel <-chan struct{} // Request.Cancel
 	trace  *httptrace.ClientTrace
-	to     target
+	to     dial.Target
 
 	// These belong to RoundTrip, and the reading half then passes to the body.
 	out      h1.Request

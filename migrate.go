@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -49,7 +50,7 @@ func ConfigFrom(t *http.Transport) Config {
 	return c
 }
 
-func adaptDialer(current dialFunc, legacy func(network, addr string) (net.Conn, error)) dialFunc {
+func adaptDialer(current dial.Func, legacy func(network, addr string) (net.Conn, error)) dial.Func {
 	if current != nil || legacy == nil {
 		return current
 	}

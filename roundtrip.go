@@ -70,7 +70,7 @@ func (x *exchange) prepare() (err error) {
 	if x.ctx.Err() != nil {
 		return x.explain(nil)
 	}
-	if x.to, err = x.t.route(x.req); err != nil {
+	if x.to, err = x.t.routes.Route(x.req); err != nil {
 		return err
 	}
 	opts := h1.Options{
@@ -79,17 +79,13 @@ func (x *exchange) prepare() (err error) {
 		ContinueTimeout: cfg.ExpectContinueTimeout,
 		Trace:           x.trace,
 	}
-	if opts.ProxyAuthorization, opts.Forward = x.to.proxy.Forwards(); opts.Forward {
-		if err := cfg.allowForwarded(x.req); err != nil {
-			return err
-		}
-	}
+	opts.ProxyAuthorization, opts.Forward = x.to.Forwards()
 	x.prepared = true
 	if err := x.out.Prepare(x.req, opts); err != nil {
 		return err
 	}
 	if x.trace != nil && x.trace.GetConn != nil {
-		x.trace.GetConn(x.to.firstHop())
+		x.trace.GetConn(x.to.FirstHop())
 	}
 	return nil
 }
@@ -99,7 +95,7 @@ func (x *exchange) checkOut() error {
 	if isClosed(x.cancel) {
 		return x.canceled(httperr.ErrCanceledConnecting)
 	}
-	slot, err := x.t.conns.Checkout(x.ctx, x.to.key)
+	slot, err := x.t.conns.Checkout(x.ctx, x.to.Key)
 	if err != nil {
 		return fromPool(err)
 	}
@@ -154,7 +150,7 @@ func (x *exchange) receive() (*http.Response, error) {
 	}
 	x.noteHead()
 	resp.Request, resp.TLS = x.req, c.tls
-	x.lastUse = x.to.closesUnannounced(resp)
+	x.lastUse = x.to.ClosesUnannounced(resp)
 
 	switch {
 	case x.in.Verdict(true) == h1.Upgraded:

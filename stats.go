@@ -80,7 +80,7 @@ func (t *Transport) Stats() Stats {
 	}
 	for _, o := range snapshot.Origins {
 		stats.Origins = append(stats.Origins, OriginStats{
-			Origin: o.Origin.origin.String(), Opening: o.Opening, Leased: o.Leased, Idle: o.Idle, OldestAge: o.OldestAge,
+			Origin: o.Origin.Origin.String(), Opening: o.Opening, Leased: o.Leased, Idle: o.Idle, OldestAge: o.OldestAge,
 		})
 	}
 	slices.SortFunc(stats.Origins, func(a, b OriginStats) int { return strings.Compare(a.Origin, b.Origin) })

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -21,7 +22,8 @@ type Transport struct {
 	setup   sync.Once
 	cfg     Config // frozen, with its defaults filled in
 	invalid error
-	conns   *pool.Pool[key, *conn]
+	routes  *dial.Router
+	conns   *pool.Pool[dial.Key, *conn]
 
 	closing   context.Context // ends at Close
 	markClose context.CancelFunc
@@ -31,7 +33,7 @@ type Transport struct {
 	observers observers
 }
 
-type lease = pool.Lease[key, *conn]
+type lease = pool.Lease[dial.Key, *conn]
 
 var errWarmURL = errors.New("silkpool: Warm needs a context and a valid URL")
 
@@ -48,17 +50,18 @@ func (t *Transport) configure(cfg Config) {
 	if t.invalid = cfg.Validate(); t.invalid != nil {
 		cfg = Config{}
 	}
-	t.cfg = cfg.withDefaults().frozen()
+	t.cfg = cfg.withDefaults()
+	t.routes = dial.NewRouter(t.cfg.dialOptions())
 	t.closing, t.markClose = context.WithCancel(context.Background())
 	t.aborting, t.markAbort = context.WithCancel(context.Background())
 	// The pool accepts whatever Validate does.
-	t.conns, _ = pool.New(pool.Config[key, *conn]{
+	t.conns, _ = pool.New(pool.Config[dial.Key, *conn]{
 		MaxTotal:     t.cfg.MaxTotal,
 		MaxPerOrigin: t.cfg.MaxPerOrigin,
 		MaxIdle:      t.cfg.MaxIdle,
 		IdleTimeout:  t.cfg.IdleConnTimeout,
 		OpenTimeout:  t.cfg.OpenTimeout,
-		Origin:       func(k key) key { return key{origin: k.origin} },
+		Origin:       func(k dial.Key) dial.Key { return dial.Key{Origin: k.Origin} },
 		Close:        t.closeConn,
 		Refuse:       new(refuser).refuse,
 	})
@@ -115,13 +118,13 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	if err := validate(req); err != nil {
 		return err
 	}
-	to, err := t.route(req)
+	to, err := t.routes.Route(req)
 	if err != nil {
 		return err
 	}
 	// Requests may take connections as fast as they are opened, so n also bounds the work.
 	for range max(n, 1) {
-		slot, wanted, err := t.conns.Reserve(ctx, to.key, n)
+		slot, wanted, err := t.conns.Reserve(ctx, to.Key, n)
 		if !wanted {
 			return fromPool(err)
 		}

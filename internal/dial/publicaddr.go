@@ -1,17 +1,12 @@
-package silkpool
+package dial
 
 import (
 	"net/netip"
 	"slices"
 )
 
-// PublicAddr reports whether an address is globally reachable unicast, going by
-// the IANA special-purpose registries. It ignores the port, and is meant for
-// [Config.AllowAddr].
-//
-// An IPv4-mapped, NAT64 (64:ff9b::/96) or 6to4 address is as public as the IPv4
-// address in it. Teredo, IPv4-compatible and zoned addresses never are.
-func PublicAddr(ap netip.AddrPort) bool {
+// IsPublic is silkpool.PublicAddr.
+func IsPublic(ap netip.AddrPort) bool {
 	ip := ap.Addr()
 	if !ip.IsValid() || ip.Zone() != "" {
 		return false

@@ -1,4 +1,4 @@
-package silkpool
+package dial
 
 import (
 	"cmp"
@@ -12,44 +12,49 @@ import (
 
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/socket"
-	"github.com/silkpool/silkpool/proxy"
 )
 
-type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+// Link is an open connection, and what opening it has shown.
+type Link struct {
+	Conn net.Conn
+	TLS  *tls.ConnectionState // of the innermost session; nil if there is none
+}
 
-// dial is the opening of one connection: first hop, proxy handshake, TLS. Each
+// Connect opens a connection to a target of this Router.
+func (r *Router) Connect(ctx context.Context, to Target) (Link, error) {
+	d := opening{cfg: &r.cfg, to: to}
+	c, err := d.connect(ctx)
+	return Link{Conn: c, TLS: d.tls}, err
+}
+
+// opening is the way to one connection: first hop, proxy handshake, TLS. Each
 // step closes the connection if it fails, or if its context ends.
-type dial struct {
-	cfg *Config
-	to  target
+type opening struct {
+	cfg *Options
+	to  Target
 	tls *tls.ConnectionState // of the innermost session so far
 }
 
-func (d *dial) connect(ctx context.Context) (net.Conn, error) {
-	if !d.to.proxied() {
-		return d.firstHop(ctx, d.to.key.origin.Secure, d.cfg.TLSClientConfig)
+func (d *opening) connect(ctx context.Context) (net.Conn, error) {
+	if !d.to.Proxied() {
+		return d.firstHop(ctx, d.to.Key.Origin.Secure, d.cfg.TLSClientConfig)
 	}
-	if err := d.cfg.allowLiteral(d.to.key.origin); err != nil {
+	if err := d.cfg.allowLiteral(d.to.Key.Origin); err != nil {
 		return nil, err
 	}
 	c, err := d.firstHop(ctx, d.to.proxy.Secure(), d.cfg.ProxyTLSClientConfig)
 	if err != nil {
 		return nil, &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
 	}
-	c, err = d.to.proxy.Handshake(ctx, c, d.to.originAddr(), proxy.ConnectOptions{
-		Header:       d.cfg.ProxyConnectHeader,
-		GetHeader:    d.cfg.GetProxyConnectHeader,
-		OnResponse:   d.cfg.OnProxyConnectResponse,
-		MaxHeadBytes: d.cfg.MaxResponseHeaderBytes,
-	})
-	if err != nil || !d.to.key.origin.Secure {
+	c, err = d.to.proxy.Handshake(ctx, c, d.to.originAddr(), d.cfg.Connect)
+	if err != nil || !d.to.Key.Origin.Secure {
 		return c, err
 	}
 	return d.secure(ctx, c, d.cfg.TLSClientConfig, d.to.host())
 }
 
-func (d *dial) firstHop(ctx context.Context, secure bool, tlsConfig *tls.Config) (net.Conn, error) {
-	addr := d.to.firstHop()
+func (d *opening) firstHop(ctx context.Context, secure bool, tlsConfig *tls.Config) (net.Conn, error) {
+	addr := d.to.FirstHop()
 	if secure && d.cfg.DialTLSContext != nil && d.to.unixPath == "" {
 		return d.customTLS(ctx, addr)
 	}
@@ -61,20 +66,20 @@ func (d *dial) firstHop(ctx context.Context, secure bool, tlsConfig *tls.Config)
 	return d.secure(ctx, c, tlsConfig, host)
 }
 
-func (d *dial) plain(ctx context.Context, addr string) (net.Conn, error) {
+func (d *opening) plain(ctx context.Context, addr string) (net.Conn, error) {
 	var dialer net.Dialer
 	switch {
 	case d.to.unixPath != "":
 		return dialer.DialContext(ctx, "unix", d.to.unixPath)
 	case d.cfg.DialContext != nil:
 		return callDialer(ctx, d.cfg.DialContext, addr, "DialContext")
-	case d.cfg.AllowAddr != nil && !d.to.proxied():
+	case d.cfg.AllowAddr != nil && !d.to.Proxied():
 		return d.guarded(ctx, addr)
 	}
 	return dialer.DialContext(ctx, "tcp", addr)
 }
 
-func callDialer(ctx context.Context, dialer dialFunc, addr, name string) (net.Conn, error) {
+func callDialer(ctx context.Context, dialer Func, addr, name string) (net.Conn, error) {
 	c, err := dialer(ctx, "tcp", addr)
 	if c == nil && err == nil {
 		return nil, fmt.Errorf("net/http: Transport.%s hook returned (nil, nil)", name)
@@ -82,7 +87,7 @@ func callDialer(ctx context.Context, dialer dialFunc, addr, name string) (net.Co
 	return c, err
 }
 
-func (d *dial) customTLS(ctx context.Context, addr string) (net.Conn, error) {
+func (d *opening) customTLS(ctx context.Context, addr string) (net.Conn, error) {
 	c, err := callDialer(ctx, d.cfg.DialTLSContext, addr, "DialTLSContext")
 	if err != nil {
 		return nil, err
@@ -99,7 +104,7 @@ func (d *dial) customTLS(ctx context.Context, addr string) (net.Conn, error) {
 	return c, nil
 }
 
-func (d *dial) secure(ctx context.Context, c net.Conn, config *tls.Config, host string) (net.Conn, error) {
+func (d *opening) secure(ctx context.Context, c net.Conn, config *tls.Config, host string) (net.Conn, error) {
 	config = config.Clone()
 	config.ServerName = cmp.Or(config.ServerName, host)
 	session := socket.TLSClient(c, config)
@@ -110,7 +115,7 @@ func (d *dial) secure(ctx context.Context, c net.Conn, config *tls.Config, host 
 }
 
 // handshake completes session within timeout, if that is set.
-func (d *dial) handshake(ctx context.Context, session *tls.Conn, timeout time.Duration) error {
+func (d *opening) handshake(ctx context.Context, session *tls.Conn, timeout time.Duration) error {
 	trace := cmp.Or(httptrace.ContextClientTrace(ctx), &httptrace.ClientTrace{})
 	if trace.TLSHandshakeStart != nil {
 		trace.TLSHandshakeStart()

@@ -1,0 +1,85 @@
+package dial
+
+import (
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/proxy"
+)
+
+// Key says which requests may share a connection.
+type Key struct {
+	Origin Origin
+	via    string // "" if direct. It may hold credentials, so it is never shown.
+}
+
+// Target is all that opening a connection needs. It holds no part of the
+// request that a caller could change, as a dial can outlive its RoundTrip.
+type Target struct {
+	Key       Key
+	authority string // URL.Host
+	unixPath  string
+	proxy     proxy.Route
+}
+
+// Route decides how a valid request reaches its origin.
+func (r *Router) Route(req *http.Request) (to Target, err error) {
+	to.Key.Origin, to.authority = OriginOf(req.URL), req.URL.Host
+	if len(r.cfg.UnixSockets) > 0 {
+		host := strings.ToLower(req.URL.Host)
+		if to.unixPath = r.cfg.UnixSockets[host]; to.unixPath != "" {
+			// A proxy's key has "//" in it, so a URL.Host cannot be mistaken for one.
+			to.Key.via = host
+			return to, nil
+		}
+	}
+	if r.cfg.Proxy == nil {
+		return to, nil
+	}
+	proxyURL, err := r.cfg.Proxy(req)
+	if err != nil {
+		return to, err
+	}
+	if to.proxy, err = proxy.NewRoute(proxyURL, to.Key.Origin.Secure); err != nil {
+		return to, err
+	}
+	to.Key.via = to.proxy.Key()
+	if _, forwards := to.Forwards(); forwards {
+		err = r.cfg.allowForwarded(req)
+	}
+	return to, err
+}
+
+// Forwards reports whether requests go to a proxy in absolute form, and if so
+// with what Proxy-Authorization.
+func (to *Target) Forwards() (authorization string, ok bool) { return to.proxy.Forwards() }
+
+// ClosesUnannounced reports whether resp was forwarded by a proxy that closes
+// after every response without saying so, as tinyproxy does. Reuse would race
+// that close, which net/http can afford only because it replays.
+func (to *Target) ClosesUnannounced(resp *http.Response) bool {
+	if !to.Proxied() || to.Key.Origin.Secure {
+		return false
+	}
+	via := resp.Header["Via"]
+	return len(via) > 0 && strings.Contains(via[len(via)-1], "(tinyproxy/")
+}
+
+// Proxied reports whether the first hop is a proxy.
+func (to *Target) Proxied() bool { return to.proxy.Addr() != "" }
+
+// host is the origin's name in ASCII. Dialers and proxies see the URL's own case.
+func (to *Target) host() string { return hostname.ASCII((&url.URL{Host: to.authority}).Hostname()) }
+
+func (to *Target) originAddr() string { return net.JoinHostPort(to.host(), to.Key.Origin.Port) }
+
+// FirstHop is the host and port that is dialled.
+func (to *Target) FirstHop() string {
+	if to.Proxied() {
+		return to.proxy.Addr()
+	}
+	return to.originAddr()
+}
