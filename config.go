@@ -72,6 +72,11 @@ type Config struct {
 	// TLSClientConfig configures TLS. Its NextProtos is ignored: only http/1.1
 	// is offered.
 	TLSClientConfig *tls.Config
+	// Dialer sets the source address, resolver, keep-alive and Control of the
+	// connections to origins and proxies. Its Timeout is for each address, and its
+	// FallbackDelay is ignored. It is valid beside AllowAddr, which is asked before
+	// Control, and invalid beside DialContext or DialTLSContext.
+	Dialer *net.Dialer
 	// DialContext opens TCP connections in place of net.Dialer. If it wraps its
 	// connections, each takes a goroutine while idle.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -126,6 +131,7 @@ func (c Config) Validate() error {
 		checkSign("DrainOnClose", c.DrainOnClose),
 		checkSign("MaxResponseHeaderBytes", c.MaxResponseHeaderBytes),
 		c.checkUnixSockets(),
+		c.checkDialer(),
 		c.checkGuard(),
 	)
 }
@@ -153,13 +159,20 @@ func (c *Config) checkUnixSockets() error {
 	return nil
 }
 
+func (c *Config) checkDialer() error {
+	if c.Dialer != nil && (c.DialContext != nil || c.DialTLSContext != nil) {
+		return &ConfigError{"Dialer", "is set beside DialContext or DialTLSContext, which replace it: remove one (ConfigFrom copies those two)"}
+	}
+	return nil
+}
+
 func (c *Config) checkGuard() error {
 	var problem string
 	switch {
 	case c.AllowAddr == nil:
 		return nil
 	case c.DialContext != nil:
-		problem = "cannot see through DialContext: remove one, or check addresses in that dialer's Control"
+		problem = "cannot see through DialContext: use Dialer instead, or check addresses in that dialer's Control"
 	case c.DialTLSContext != nil:
 		problem = "cannot see through DialTLSContext: remove one, or check addresses in that dialer's Control"
 	case c.Proxy != nil && !c.ProxyChecksAddrs:
@@ -189,7 +202,7 @@ func (c Config) withDefaults() Config {
 
 func (c *Config) dialOptions() dial.Options {
 	return dial.Options{
-		DialContext: c.DialContext, DialTLSContext: c.DialTLSContext,
+		Dialer: c.Dialer, DialContext: c.DialContext, DialTLSContext: c.DialTLSContext,
 		TLSClientConfig: c.TLSClientConfig, ProxyTLSClientConfig: c.ProxyTLSClientConfig, TLSHandshakeTimeout: c.TLSHandshakeTimeout,
 		Proxy: c.Proxy, UnixSockets: c.UnixSockets, AllowAddr: c.AllowAddr,
 		Connect: proxy.ConnectOptions{

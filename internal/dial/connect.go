@@ -67,16 +67,15 @@ func (d *opening) firstHop(ctx context.Context, secure bool, tlsConfig *tls.Conf
 }
 
 func (d *opening) plain(ctx context.Context, addr string) (net.Conn, error) {
-	var dialer net.Dialer
 	switch {
 	case d.to.unixPath != "":
-		return dialer.DialContext(ctx, "unix", d.to.unixPath)
+		return new(net.Dialer).DialContext(ctx, "unix", d.to.unixPath)
 	case d.cfg.DialContext != nil:
 		return callDialer(ctx, d.cfg.DialContext, addr, "DialContext")
 	case d.cfg.AllowAddr != nil && !d.to.Proxied():
 		return d.guarded(ctx, addr)
 	}
-	return dialer.DialContext(ctx, "tcp", addr)
+	return d.cfg.Dialer.DialContext(ctx, "tcp", addr)
 }
 
 func callDialer(ctx context.Context, dialer Func, addr, name string) (net.Conn, error) {

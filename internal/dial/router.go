@@ -22,6 +22,7 @@ type Func = func(ctx context.Context, network, addr string) (net.Conn, error)
 
 // Options are the like-named fields of a valid silkpool.Config.
 type Options struct {
+	Dialer                                *net.Dialer
 	DialContext, DialTLSContext           Func
 	TLSClientConfig, ProxyTLSClientConfig *tls.Config
 	TLSHandshakeTimeout                   time.Duration
@@ -36,6 +37,7 @@ type Router struct{ cfg Options }
 
 // NewRouter copies cfg so deeply that the caller's later changes do not reach it.
 func NewRouter(cfg Options) *Router {
+	cfg.Dialer = new(*cmp.Or(cfg.Dialer, new(net.Dialer)))
 	cfg.TLSClientConfig = frozenTLS(cfg.TLSClientConfig)
 	cfg.ProxyTLSClientConfig = frozenTLS(cfg.ProxyTLSClientConfig)
 	cfg.Connect.Header = cfg.Connect.Header.Clone()
