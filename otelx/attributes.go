@@ -2,7 +2,6 @@ package otelx
 
 import (
 	"cmp"
-	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -60,16 +59,6 @@ func resendCount(req *http.Request) (n int) {
 		n++
 	}
 	return n
-}
-
-func appendPeer(attrs []attribute.KeyValue, peer net.Addr) []attribute.KeyValue {
-	switch peer := peer.(type) {
-	case *net.TCPAddr:
-		return append(attrs, semconv.NetworkPeerAddress(peer.IP.String()), semconv.NetworkPeerPort(peer.Port))
-	case *net.UnixAddr:
-		return append(attrs, semconv.NetworkPeerAddress(peer.Name))
-	}
-	return attrs
 }
 
 // maxText bounds an attribute, since a redirect lets a peer choose the URL.

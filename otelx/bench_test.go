@@ -110,3 +110,15 @@ func BenchmarkOverhead(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkGet runs one contender at a time, for a profiler or an instruction count.
+func BenchmarkGet(b *testing.B) {
+	for _, c := range contenders(b, "sdk") {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				c.get()
+			}
+		})
+	}
+}

@@ -55,10 +55,10 @@ func (t *Transport) begin(req *http.Request) *call {
 			c.abandon(req)
 		}
 	}()
-	server := serverOf(req)
+	server := t.servers.of(req)
 	c.ctx, c.span = t.spans.start(req, c.method, server)
 	c.recording = c.span.IsRecording()
-	c.meter.begin(c.ctx, t.requests, server.Origin, c.method)
+	c.meter.begin(c.ctx, t.requests, server, c.method)
 	c.copyRequest(req)
 	ready = true
 	return c

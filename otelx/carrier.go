@@ -11,6 +11,7 @@ import (
 type carrier struct {
 	header http.Header
 	copied bool
+	first  [1]string // the value of the first field set, which is mostly the only one
 }
 
 func (c *carrier) Get(key string) string { return c.header.Get(key) }
@@ -21,9 +22,25 @@ func (c *carrier) Set(key, value string) {
 	if c.header == nil {
 		return // the Transport must still refuse this request
 	}
-	if !c.copied {
-		// Set replaces a field's values, so they need no copy.
-		c.header, c.copied = maps.Clone(c.header), true
+	if c.copied {
+		c.header[canonical(key)] = []string{value}
+		return
 	}
-	c.header.Set(key, value)
+	// Set replaces a field's values, so they need no copy.
+	c.header, c.copied = maps.Clone(c.header), true
+	c.first[0] = value
+	c.header[canonical(key)] = c.first[:]
+}
+
+// canonical spares the W3C fields, which are set in lower case, an allocation.
+func canonical(key string) string {
+	switch key {
+	case "traceparent":
+		return "Traceparent"
+	case "tracestate":
+		return "Tracestate"
+	case "baggage":
+		return "Baggage"
+	}
+	return http.CanonicalHeaderKey(key)
 }

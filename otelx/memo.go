@@ -4,26 +4,31 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // memo makes one value for each key and keeps it. The zero memo is empty, safe for
 // concurrent use and without a limit, so its keys must be bounded.
 type memo[K comparable, V any] struct {
 	limit int // once it holds this many, further values are made at each use
+	full  atomic.Bool
 
 	mu     sync.RWMutex
 	values map[K]V
 }
 
-func (m *memo[K, V]) get(key K, build func() V) V {
+func (m *memo[K, V]) find(key K) (value V, known bool) {
 	m.mu.RLock()
-	value, known := m.values[key]
-	full := m.limit > 0 && len(m.values) >= m.limit
+	value, known = m.values[key]
 	m.mu.RUnlock()
-	if known {
+	return value, known
+}
+
+func (m *memo[K, V]) get(key K, build func() V) V {
+	if value, known := m.find(key); known {
 		return value
 	}
-	if full {
+	if m.full.Load() {
 		return build()
 	}
 	m.mu.Lock()
@@ -33,6 +38,7 @@ func (m *memo[K, V]) get(key K, build func() V) V {
 	}
 	if _, known := m.values[key]; !known {
 		m.values[key] = build()
+		m.full.Store(m.limit > 0 && len(m.values) >= m.limit)
 	}
 	return m.values[key]
 }

@@ -7,8 +7,6 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/semconv/v1.37.0/httpconv"
-
-	"github.com/silkpool/silkpool/internal/observe"
 )
 
 const unknownSize = -1
@@ -49,9 +47,9 @@ type requestMeter struct {
 	running *tally
 }
 
-func (r *requestMeter) begin(ctx context.Context, m *requestMetrics, server observe.Origin, method string) {
+func (r *requestMeter) begin(ctx context.Context, m *requestMetrics, server *server, method string) {
 	if m.heard(ctx) {
-		label := m.origins.label(server)
+		label := server.labelIn(m.origins)
 		*r = requestMeter{m, label, m.active.of(label, method)}
 		m.active.add(r.running, 1)
 	}

@@ -17,6 +17,7 @@ type spans struct {
 	tracer   trace.Tracer
 	pool     []attribute.KeyValue
 	redactor redactor
+	peers    peers
 }
 
 var clientKind = trace.WithSpanKind(trace.SpanKindClient)
@@ -25,29 +26,37 @@ var clientKind = trace.WithSpanKind(trace.SpanKindClient)
 // it keeps. Passed through an interface, they would otherwise go to the heap.
 type scratch struct {
 	attrs [8]attribute.KeyValue
-	opts  [2]trace.SpanStartOption
+	// starts[n] are the options of a client span with the first n of attrs.
+	starts [9][]trace.SpanStartOption
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
+func (s *scratch) startOptions(n int) []trace.SpanStartOption {
+	if s.starts[n] == nil {
+		s.starts[n] = []trace.SpanStartOption{clientKind, trace.WithAttributes(s.attrs[:n:n]...)}
+	}
+	return s.starts[n]
+}
+
 func (s *scratch) release() {
-	*s = scratch{}
+	clear(s.attrs[:])
 	scratches.Put(s)
 }
 
 func newSpans(tracer trace.Tracer, cfg *config) *spans {
-	return &spans{tracer: tracer, pool: cfg.poolAttrs(), redactor: cfg.redactor}
+	s := &spans{tracer: tracer, pool: cfg.poolAttrs(), redactor: cfg.redactor}
+	s.peers.text.limit = keptPeers
+	return s
 }
 
 // start gives the span all that the request says, so that a sampler can use it.
-func (s *spans) start(req *http.Request, method string, server server) (context.Context, trace.Span) {
+func (s *spans) start(req *http.Request, method string, server *server) (context.Context, trace.Span) {
 	buf := scratches.Get().(*scratch)
 	defer buf.release()
 	attrs := append(buf.attrs[:0], s.pool...)
 	attrs = append(attrs, methodAttr(method), semconv.URLFull(s.redactor.full(req.URL)))
-	if server.Host != "" {
-		attrs = append(attrs, semconv.ServerAddress(exportable(server.spelling)), semconv.ServerPort(portOf(server.Origin)))
-	}
+	attrs = append(attrs, server.spanAttrs...)
 	if resends := resendCount(req); resends > 0 {
 		attrs = append(attrs, semconv.HTTPRequestResendCount(resends))
 	}
@@ -56,7 +65,7 @@ func (s *spans) start(req *http.Request, method string, server server) (context.
 		name = "HTTP"
 		attrs = append(attrs, semconv.HTTPRequestMethodOriginal(exportable(methodOf(req))))
 	}
-	return s.tracer.Start(req.Context(), name, append(buf.opts[:0], clientKind, trace.WithAttributes(attrs...))...)
+	return s.tracer.Start(req.Context(), name, buf.startOptions(len(attrs))...)
 }
 
 // describeEnd adds what has become known since start.
@@ -65,7 +74,7 @@ func (s *spans) describeEnd(span trace.Span, result outcome, conn observe.Conn) 
 	defer buf.release()
 	attrs := result.appendTo(buf.attrs[:0])
 	if conn.Acquired {
-		attrs = append(appendPeer(attrs, conn.Peer), reusedKey.Bool(conn.Reused))
+		attrs = append(s.peers.appendTo(attrs, conn.Peer), reusedKey.Bool(conn.Reused))
 	}
 	span.SetAttributes(attrs...)
 }

@@ -17,11 +17,13 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/otelx"
 )
 
 func TestASpanDescribesItsRequestAndConnection(t *testing.T) {
@@ -282,4 +284,20 @@ func TestInvalidRequestsFailAsTheyDoUnwrapped(t *testing.T) {
 		same(t, "body closed", body.closed, true)
 		r.wantFailure("_OTHER")
 	}
+}
+
+func TestEveryFieldOfEveryPropagatorIsSent(t *testing.T) {
+	received := make(chan http.Header, 1)
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		received <- c.Request().Header
+		c.Send(wiretest.OK)
+	})
+	incoming := propagation.MapCarrier{"traceparent": "00-" + strings.Repeat("1", 32) + "-" + strings.Repeat("2", 16) + "-01", "tracestate": "a=b", "baggage": "c=d"}
+	w3c := propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
+	r, req := newRig(t, silkpool.Config{}, otelx.WithPropagators(w3c)), request(w3c.Extract(t.Context(), incoming), "GET", server.URL, nil)
+	req.Header = http.Header{"Tracestate": {"stale"}, "Baggage": {"stale"}}
+	consume(r.do(req))
+	sent := <-received
+	same(t, "fields", [][]string{sent["Tracestate"], sent["Baggage"]}, [][]string{{"a=b"}, {"c=d"}})
+	same(t, "trace", sent.Get("Traceparent")[:35], incoming["traceparent"][:35])
 }

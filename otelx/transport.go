@@ -28,6 +28,7 @@ type Transport struct {
 	observed observe.Transport
 	poolOnly bool
 
+	servers    *servers
 	spans      *spans
 	propagator propagation.TextMapPropagator
 	methods    knownMethods
@@ -50,7 +51,7 @@ func NewTransport(base *silkpool.Transport, opts ...Option) (*Transport, error) 
 	meter := cfg.meters.Meter(scopeName, metric.WithInstrumentationVersion(scopeVersion()), metric.WithSchemaURL(semconv.SchemaURL))
 	t := &Transport{
 		base: base, observed: observe.Of(base), poolOnly: cfg.poolOnly,
-		spans:      newSpans(tracer, cfg),
+		servers: newServers(), spans: newSpans(tracer, cfg),
 		propagator: cfg.propagator, methods: methodsFromEnvironment(),
 	}
 	if err := t.startMetrics(meter, cfg); err != nil {
@@ -63,8 +64,8 @@ func NewTransport(base *silkpool.Transport, opts ...Option) (*Transport, error) 
 func (t *Transport) startMetrics(meter metric.Meter, cfg *config) (err error) {
 	// Requests go by their Host field, which a reverse proxy's clients choose. They
 	// have labels of their own, so that they cannot use up those of the pool.
-	servers, origins := newOrigins(cfg), newOrigins(cfg)
-	if t.requests, err = newRequestMetrics(meter, servers); err != nil {
+	hosts, origins := newOrigins(cfg), newOrigins(cfg)
+	if t.requests, err = newRequestMetrics(meter, hosts); err != nil {
 		return err
 	}
 	conns, err := newConnMetrics(meter, origins)

@@ -1,0 +1,25 @@
+package otelx
+
+import (
+	"net"
+	"net/netip"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+)
+
+const keptPeers = 256
+
+// peers remembers the text of the addresses that connections lead to.
+type peers struct{ text memo[netip.Addr, string] }
+
+func (p *peers) appendTo(attrs []attribute.KeyValue, peer net.Addr) []attribute.KeyValue {
+	switch peer := peer.(type) {
+	case *net.TCPAddr:
+		ip, _ := netip.AddrFromSlice(peer.IP)
+		return append(attrs, semconv.NetworkPeerAddress(p.text.get(ip, peer.IP.String)), semconv.NetworkPeerPort(peer.Port))
+	case *net.UnixAddr:
+		return append(attrs, semconv.NetworkPeerAddress(peer.Name))
+	}
+	return attrs
+}
