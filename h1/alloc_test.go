@@ -37,3 +37,19 @@ func TestASmallExchangeAllocatesOnlyItsHeadAndHeader(t *testing.T) {
 		t.Errorf("got %q in %v allocations, want one string and the two of a map", body, allocs)
 	}
 }
+
+func TestLowerCaseNamesAndABodyInOnePieceAllocateNothing(t *testing.T) {
+	var canonicalFields string
+	for line := range strings.Lines(apiFields) {
+		name, value, _ := strings.Cut(line, ":")
+		canonicalFields += http.CanonicalHeaderKey(name) + ":" + value
+	}
+	least := testing.AllocsPerRun(100, taker(t, sizedReply(canonicalFields, 1)))
+	for name, wire := range map[string]string{"sized": sizedReply(apiFields, 2500), "one chunk": oneChunkReply(apiFields, 2500)} {
+		// A chunked reply also gets a TransferEncoding slice.
+		want := least + float64(strings.Count(wire, "chunked"))
+		if got := testing.AllocsPerRun(100, taker(t, wire)); got > want {
+			t.Errorf("%s: got %v allocations, want %v", name, got, want)
+		}
+	}
+}

@@ -13,7 +13,7 @@ import (
 // ErrLimit is the error of a body that is longer than [Reader.Limit] allows.
 var ErrLimit = errors.New("h1: body is longer than its limit")
 
-// errStarved says that the buffer is not enough to go on.
+// errStarved says that parsing needs more bytes than are buffered. Callers never see it.
 var errStarved = errors.New("h1: more input needed")
 
 const noLimit = math.MaxInt64
@@ -33,8 +33,8 @@ const (
 
 type bodyState struct {
 	next     part
-	left     uint64 // of sizedData or chunkData
-	overhead int64  // chunk framing beyond what its data has earned
+	left     uint64 // bytes still to come of a sized body or of this chunk
+	overhead int64  // bytes of chunk lines beyond their allowance; see parseChunkLine
 	start    int64  // input.consumed at the body's first byte
 	limit    int64  // the most that input.consumed may reach
 	searched int    // how much of an unfinished trailer section need not be searched again for its end
@@ -74,6 +74,7 @@ func (r *Reader) Read(p []byte) (n int, err error) {
 		case n > 0 || len(p) == 0:
 			return n, nil
 		case len(p) >= scratch.Size && r.inData():
+			// p is as large as our buffer, so reading straight into it saves a copy.
 			n = r.in.read(p[:r.dataAllowed(len(p))])
 			r.in.consumed += int64(n)
 			r.passData(n)
@@ -89,6 +90,7 @@ func (r *Reader) Whole() bool {
 	if r.body.next == sizedData && r.body.limit == noLimit {
 		return r.body.left <= uint64(len(r.in.buffered()))
 	}
+	// Parsing a copy of r consumes nothing, and advance never changes the buffer.
 	trial := *r
 	for {
 		if _, err := trial.advance(math.MaxInt); err != nil {
@@ -99,22 +101,24 @@ func (r *Reader) Whole() bool {
 
 // Take reads the rest of a body that is Whole.
 func (r *Reader) Take() string {
-	if size := r.body.left; r.body.next == sizedData && r.WireBytes() == 0 && size <= uint64(len(r.afterHead)) {
-		r.advance(int(size))
-		return r.afterHead[:size]
+	first, _ := r.advance(math.MaxInt)
+	end := r.in.consumed - r.body.start
+	data, err := r.advance(math.MaxInt)
+	if err != nil && end <= int64(len(r.afterHead)) {
+		// The body is in one piece, which was copied along with the head.
+		return r.afterHead[int(end)-len(first) : end]
 	}
 	var text strings.Builder
-	text.Grow(len(r.in.buffered()))
-	for {
-		data, err := r.advance(math.MaxInt)
-		if text.Write(data); err != nil {
-			return text.String()
-		}
+	text.Grow(len(first) + len(data) + len(r.in.buffered()))
+	for text.Write(first); err == nil; data, err = r.advance(math.MaxInt) {
+		text.Write(data)
 	}
+	return text.String()
 }
 
 // advance consumes buffered framing and then up to most bytes of data, which it
-// returns. It does no I/O: errStarved asks for some. Other errors stick.
+// returns. It does no I/O, but returns errStarved when that is needed. Any other
+// error is final, and every later call returns it too.
 func (r *Reader) advance(most int) ([]byte, error) {
 	for r.body.err == nil {
 		var err error
@@ -144,7 +148,8 @@ func (r *Reader) advance(most int) ([]byte, error) {
 	return nil, r.body.err
 }
 
-// starved decides what it means that the buffer holds too little.
+// starved is called when the buffer holds too little. It returns errStarved if a
+// read may help, and otherwise the error or EOF that ends the body.
 func (r *Reader) starved() error {
 	switch {
 	case r.body.next != untilClose && r.in.consumed+int64(len(r.in.buffered())) >= r.body.limit:
@@ -169,8 +174,9 @@ func (r *Reader) inData() bool {
 	return r.body.next == sizedData || r.body.next == chunkData || r.body.next == untilClose
 }
 
-// dataAllowed returns how many of the next n bytes may be taken as data. Of a
-// close-delimited body that is one beyond the limit, to learn that there is one.
+// dataAllowed returns how many of the next n bytes may be taken as data. For a
+// close-delimited body it allows one byte past the limit, since only that byte
+// tells a body that is too long from one that ends exactly on it.
 func (r *Reader) dataAllowed(n int) int {
 	if r.body.next == untilClose {
 		return int(min(uint64(n), uint64(r.body.limit-r.in.consumed)+1))
@@ -178,6 +184,7 @@ func (r *Reader) dataAllowed(n int) int {
 	return int(min(uint64(n), r.body.left))
 }
 
+// passData counts n bytes of data as read, and moves on at the end of a chunk or body.
 func (r *Reader) passData(n int) {
 	b := &r.body
 	if b.next == untilClose {

@@ -63,7 +63,8 @@ func (r *Reader) parseChunkLine(data []byte) error {
 		b.next = trailers
 		return nil
 	}
-	// A peer may not keep us busy with long extensions around little data.
+	// Each chunk earns an allowance for its line, and the excess adds up. Otherwise a
+	// peer could keep us reading long extensions for ever while sending little data.
 	earned := freePerChunk + 2*int64(min(size, maxOverhead))
 	if b.overhead = max(b.overhead+int64(end+1)-earned, 0); b.overhead > maxOverhead {
 		return errOverhead
@@ -100,19 +101,18 @@ func parseChunkSize(line []byte) (size uint64, err error) {
 }
 
 func (r *Reader) parseTrailers(data []byte) error {
-	data = data[:min(int64(len(data)), r.headLimit)]
-	if !bytes.HasPrefix(data, crlf) && !bytes.Contains(data[r.body.searched:], blankLine) {
-		if int64(len(data)) == r.headLimit {
-			return errLongTrailer
+	size := len(crlf)
+	if !bytes.HasPrefix(data, crlf) {
+		section, err := r.wholeTrailers(data)
+		if err != nil {
+			return err
 		}
-		// The blank line may have begun in the last three bytes.
-		r.body.searched = max(len(data)-len(blankLine)+1, 0)
-		return errStarved
-	}
-	size, lines, _ := measureLines(data)
-	if size > len(crlf) || data[0] == '\n' {
+		// A scan rewrites names, and the trial run in Whole must leave the buffer as it was.
+		section = bytes.Clone(section)
+		var lines []fieldLine
+		lines, size, _ = scanLines(nil, section, 0)
 		var fields fieldParser
-		if err := fields.parseAll(string(data[:size]), lines); err != nil {
+		if err := fields.parseAll(string(section[:size]), lines); err != nil {
 			return err
 		}
 		fields.finish()
@@ -121,6 +121,21 @@ func (r *Reader) parseTrailers(data []byte) error {
 	r.in.consume(size)
 	r.body.next = nothing
 	return nil
+}
+
+// wholeTrailers returns data up to the end of its first CRLF CRLF. net/http too waits
+// for that, though it then lets a blank line with a bare LF end the section sooner.
+func (r *Reader) wholeTrailers(data []byte) ([]byte, error) {
+	data = data[:min(int64(len(data)), r.headLimit)]
+	if at := bytes.Index(data[r.body.searched:], blankLine); at >= 0 {
+		return data[:r.body.searched+at+len(blankLine)], nil
+	}
+	if int64(len(data)) == r.headLimit {
+		return nil, errLongTrailer
+	}
+	// The blank line may have begun in the last three bytes.
+	r.body.searched = max(len(data)-len(blankLine)+1, 0)
+	return nil, errStarved
 }
 
 // cutTrailer is net/http's error for a trailer section that stops after partial.

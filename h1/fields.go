@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"net/textproto"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // notable is a set of the fields that the engine acts on. Noting them while
@@ -21,7 +19,7 @@ const (
 	hasTrailer
 	hasPragma
 	hasKeepAlive
-	hasOddSyntax // another parser could frame this message differently
+	hasOddSyntax // a space in a name or a folded framing field, which another parser may read differently
 )
 
 func noteName(name string) notable {
@@ -47,45 +45,36 @@ func noteName(name string) notable {
 type fieldParser struct {
 	header http.Header
 	room   []string // backs the value slices
+	used   int      // how much of room is taken
 	notes  notable
-	seen   uint64 // a filter over the names so far, to skip most lookups for repeats
+	seen   uint64 // a bit for the hash of each name so far: if its bit is clear, a name is no repeat
 	last   string // the name that a folded line continues
-	folded []byte // its value, while lines are being added
+	folded []byte // that field's value so far, while folded lines follow
 }
 
-// parseAll parses the given number of lines from the start of text.
-func (p *fieldParser) parseAll(text string, lines int) error {
+// parseAll adds the lines that a scan found in text.
+func (p *fieldParser) parseAll(text string, lines []fieldLine) error {
 	if p.header == nil {
-		p.header = make(http.Header, lines)
+		p.header = make(http.Header, len(lines))
 	}
-	if len(p.room) < lines {
-		p.room = make([]string, lines)
-	}
-	for ; lines > 0 && text != ""; lines-- {
-		var line string
-		line, text = cutLine(text)
-		if err := p.parse(line); err != nil {
-			return err
+	for i, l := range lines {
+		if l.kind == foldedLine || l.kind == malformedLine {
+			if err := p.parseOddLine(text[l.start:l.end], l.kind); err != nil {
+				return err
+			}
+			continue
 		}
+		if p.folded != nil {
+			p.finish()
+		}
+		if l.kind == spacedField {
+			p.notes |= hasOddSyntax
+		}
+		if p.used == len(p.room) {
+			p.room, p.used = make([]string, len(lines)-i), 0
+		}
+		p.add(text[l.start:l.colon], trimSpace(text[l.colon+1:l.end]))
 	}
-	return nil
-}
-
-func (p *fieldParser) parse(line string) error {
-	if line[0] == ' ' || line[0] == '\t' {
-		return p.parseFolded(line)
-	}
-	p.finish()
-	colon := strings.IndexByte(line, ':')
-	if colon < 0 {
-		return malformedField("malformed MIME header: missing colon", line)
-	}
-	name, ok := p.canonical(line[:colon])
-	value := trimSpace(line[colon+1:])
-	if !ok || !isFieldValue(value) {
-		return malformedField("malformed MIME header line", trimSpace(line))
-	}
-	p.add(name, value)
 	return nil
 }
 
@@ -100,13 +89,20 @@ func (p *fieldParser) add(name, value string) {
 		}
 	}
 	p.seen |= bit
-	p.room[0] = value
 	// The capacity is capped so that a caller's append cannot reach the next field.
-	p.header[name], p.room = p.room[:1:1], p.room[1:]
+	values := p.room[p.used : p.used+1 : p.used+1]
+	values[0], p.header[name] = value, values
+	p.used++
 }
 
-func (p *fieldParser) parseFolded(line string) error {
-	if p.last == "" {
+// parseOddLine adds a folded line to the field above, or says what is wrong with line.
+func (p *fieldParser) parseOddLine(line string, kind lineKind) error {
+	switch {
+	case !isSpace(line[0]) && !strings.Contains(line, ":"):
+		return malformedField("malformed MIME header: missing colon", line)
+	case !isSpace(line[0]):
+		return malformedField("malformed MIME header line", trimSpace(line))
+	case p.last == "":
 		return malformedField("malformed MIME header initial line", line)
 	}
 	if p.folded == nil {
@@ -114,7 +110,7 @@ func (p *fieldParser) parseFolded(line string) error {
 		p.folded = append([]byte{}, values[len(values)-1]...)
 	}
 	p.folded = append(append(p.folded, ' '), trimSpace(line)...)
-	if !isFieldValue(line) {
+	if kind == malformedLine {
 		return malformedField("malformed MIME header line", p.last+": "+string(p.folded))
 	}
 	if noteName(p.last)&(hasLength|hasCoding) != 0 {
@@ -131,102 +127,22 @@ func (p *fieldParser) finish() {
 	}
 }
 
-// The classes of byte in a field name.
-const (
-	notToken uint8 = 1 << iota
-	space
-	lower
-	upper
-)
-
-var nameClass = func() (class [256]uint8) {
-	for c := range class {
-		switch {
-		case c == ' ':
-			class[c] = space
-		case 'a' <= c && c <= 'z':
-			class[c] = lower
-		case 'A' <= c && c <= 'Z':
-			class[c] = upper
-		case !httpguts.IsTokenRune(rune(c)):
-			class[c] = notToken
-		}
-	}
-	return class
-}()
-
-// canonical returns name as a Header key. Like net/http it lets a name with a
-// space through unchanged, so that "Content-Length :" frames nothing.
-func (p *fieldParser) canonical(name string) (key string, ok bool) {
-	var faults uint8
-	wrongCase := lower
-	for i := range len(name) {
-		faults |= nameClass[name[i]] & (notToken | space | wrongCase)
-		if wrongCase = upper; name[i] == '-' {
-			wrongCase = lower
-		}
-	}
-	switch {
-	case name == "" || faults&notToken != 0:
-		return "", false
-	case faults&space != 0:
-		p.notes |= hasOddSyntax
-	case faults != 0:
-		return textproto.CanonicalMIMEHeaderKey(name), true
-	}
-	return name, true
-}
-
-func isFieldValue(value string) bool {
-	for i := range len(value) {
-		if c := value[i]; c < ' ' && c != '\t' || c == 0x7f {
-			return false
-		}
-	}
-	return true
-}
-
-// trimSpace trims spaces and tabs, but unlike textproto leaves a stray CR to be refused.
+// trimSpace trims spaces and tabs only. textproto.TrimString would also hide a stray CR.
 func trimSpace(s string) string {
-	for s != "" && (s[0] == ' ' || s[0] == '\t') {
+	for s != "" && isSpace(s[0]) {
 		s = s[1:]
 	}
-	for s != "" && (s[len(s)-1] == ' ' || s[len(s)-1] == '\t') {
+	for s != "" && isSpace(s[len(s)-1]) {
 		s = s[:len(s)-1]
 	}
 	return s
-}
-
-// cutLine splits text after its first line, which ends in LF or CRLF.
-func cutLine(text string) (line, rest string) {
-	end := strings.IndexByte(text, '\n')
-	if end < 0 {
-		return text, ""
-	}
-	return strings.TrimSuffix(text[:end], "\r"), text[end+1:]
-}
-
-// measureLines returns the size and number of the complete lines at the start
-// of data. It stops after a blank one, which it does not count.
-func measureLines(data []byte) (size, lines int, blank bool) {
-	for {
-		n := bytes.IndexByte(data[size:], '\n')
-		if n < 0 {
-			return size, lines, false
-		}
-		if n == 0 || n == 1 && data[size] == '\r' {
-			return size + n + 1, lines, true
-		}
-		size += n + 1
-		lines++
-	}
 }
 
 func malformedField(what, line string) error {
 	return textproto.ProtocolError(fmt.Sprintf("%s: %q", what, excerpt(line)))
 }
 
-// excerpt keeps a peer from filling a log through an error.
+// excerpt shortens what an error quotes, so that a peer cannot fill the caller's log.
 func excerpt(text string) string {
 	const most = 256
 	if len(text) > most {

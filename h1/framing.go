@@ -15,6 +15,7 @@ import (
 // frame decides where the body of resp ends, and moves the framing fields from
 // its Header to its own fields as net/http does.
 func (r *Reader) frame(resp *http.Response, notes notable) error {
+	// As in net/http, HTTP/1.0's way to forbid caching implies HTTP/1.1's.
 	if notes&hasPragma != 0 && resp.Header["Pragma"][0] == "no-cache" && resp.Header["Cache-Control"] == nil {
 		resp.Header["Cache-Control"] = []string{"no-cache"}
 	}
@@ -53,7 +54,7 @@ func (r *Reader) frame(resp *http.Response, notes notable) error {
 func (r *Reader) chooseBody(resp *http.Response, chunked bool, length int64) {
 	resp.ContentLength = length
 	switch code := resp.StatusCode; {
-	case r.req.method == http.MethodHead:
+	case r.req.method == http.MethodHead: // no body, but the declared length is reported
 	case code/100 == 1 || code == http.StatusNoContent || code == http.StatusNotModified:
 		resp.ContentLength = 0
 	case chunked:
@@ -100,7 +101,8 @@ func takeCoding(resp *http.Response, notes notable) (chunked bool, err error) {
 	codings := resp.Header["Transfer-Encoding"]
 	delete(resp.Header, "Transfer-Encoding")
 	switch {
-	case !resp.ProtoAtLeast(1, 1) && resp.Proto != "HTTP/0.0": // net/http reads 0.0 as unset
+	case !resp.ProtoAtLeast(1, 1) && resp.Proto != "HTTP/0.0":
+		// Before HTTP/1.1 the field means nothing. net/http takes version 0.0 for 1.1 here.
 		return false, nil
 	case len(codings) > 1:
 		return false, errors.New("too many transfer encodings: " + quoteAll(codings))

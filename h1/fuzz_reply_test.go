@@ -33,7 +33,7 @@ func FuzzHead(f *testing.F) {
 		f.Add(wire, uint16(0), uint64(i), true)
 	}
 	f.Add(okLine+"A: ~\r\n ~\r\n\r\n", uint16(16<<10), uint64(0), false)
-	f.Add(okLine+"Content-Length: 2048\r\n\r\n~", uint16(2048), uint64(0), false)
+	f.Add(okLine+"Content-Length: 4096\r\n\r\n~", uint16(4096), uint64(0), false)
 	f.Fuzz(func(t *testing.T, wire string, run uint16, split uint64, toHEAD bool) {
 		wire = stretched(wire, run)
 		if len(wire) > headLimit {

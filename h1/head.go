@@ -2,6 +2,7 @@ package h1
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,7 +13,10 @@ import (
 
 // maxSharedBody is the most body that shares one allocation with the head. A
 // caller who keeps a header value keeps that much alive with it.
-const maxSharedBody = 2 << 10
+const maxSharedBody = 4 << 10
+
+// usualLines is how many lines of a head are scanned without an allocation.
+const usualLines = 32
 
 // Reader is the receiving half of one exchange. Call Reset and ReadHead, then
 // read the body. It is not safe for concurrent use. After any error its
@@ -21,9 +25,9 @@ type Reader struct {
 	in        input
 	req       *Request
 	headLimit int64
-	afterHead string // the bytes that followed the head in its string, if they were few
-	objection Reason // what the head alone says against reuse
-	keepAlive int    // the server's hint in seconds, or -1
+	afterHead string // the start of the body, if it was short enough to be copied with the head
+	objection Reason // why the head alone rules out reuse, if it does
+	keepAlive int    // the timeout of a Keep-Alive field in seconds, or -1
 	body      bodyState
 }
 
@@ -43,7 +47,7 @@ func (r *Reader) Began() bool { return r.in.consumed > 0 || r.in.to > 0 }
 
 // ReadHead skips informational heads and fills resp, all but its Body, Request
 // and TLS, from the final one. A 101 is final. The header's value slices use
-// room, which may be nil, if it is large enough.
+// room, which may be nil, as far as it goes.
 //
 // A read error before the first byte comes back unchanged.
 func (r *Reader) ReadHead(resp *http.Response, room []string) error {
@@ -65,7 +69,8 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 		}
 		code := resp.StatusCode
 		if code/100 != 1 || code == http.StatusSwitchingProtocols {
-			// A server that keeps the connection still expects the body it was promised.
+			// A body that waits for 100 Continue must still be sent if the connection is to
+			// stay open, or the server would take the next request for that body.
 			r.req.answer(!resp.Close && !r.req.req.Close)
 			return nil
 		}
@@ -81,7 +86,8 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 			if err := trace.Got1xxResponse(code, textproto.MIMEHeader(resp.Header)); err != nil {
 				return err
 			}
-			budget = r.headLimit // the hook can end an endless run by itself
+			// As in net/http, the limit starts afresh: the hook can stop endless 1xx heads.
+			budget = r.headLimit
 		}
 		*resp, room = http.Response{}, nil
 	}
@@ -91,28 +97,28 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 // HTTP is found out at once. Usually one read, and so one string, holds them all.
 func (r *Reader) readOneHead(resp *http.Response, room []string, budget int64) error {
 	fields := fieldParser{room: room}
+	var few [usualLines]fieldLine
 	for {
-		data, err := r.awaitLine(budget)
+		data, firstSize, err := r.awaitLine(budget)
 		if err != nil {
 			return err
 		}
-		size, lines, done := measureLines(data)
-		if size == 0 {
-			// The source ended within this line; it may be malformed as well as cut.
-			if err := parseHeadLines(resp, &fields, string(data), 1); err != nil {
+		if firstSize == 0 {
+			return cmp.Or(checkCutLine(resp, &fields, data), r.in.cut())
+		}
+		statusEnd := 0
+		if resp.Proto == "" {
+			statusEnd = firstSize
+		}
+		lines, size, done := scanLines(few[:0], data, statusEnd)
+		text := r.takeLines(size, done)
+		budget -= int64(size)
+		if statusEnd > 0 {
+			if err := parseStatusLine(resp, firstLine(text[:statusEnd])); err != nil {
 				return err
 			}
-			return r.in.cut()
 		}
-		keep := size
-		if rest := r.in.buffered(); done && len(rest)-size <= maxSharedBody {
-			data, keep = rest, len(rest)
-		}
-		text := string(data[:keep])
-		r.afterHead = text[size:]
-		r.in.consume(size)
-		budget -= int64(size)
-		if err := parseHeadLines(resp, &fields, text[:size], lines); err != nil {
+		if err := fields.parseAll(text, lines); err != nil {
 			return err
 		}
 		if done {
@@ -123,36 +129,58 @@ func (r *Reader) readOneHead(resp *http.Response, room []string, budget int64) e
 	}
 }
 
-// awaitLine returns the buffered bytes within budget, once they hold a line end
-// or the source has ended.
-func (r *Reader) awaitLine(budget int64) ([]byte, error) {
+// takeLines consumes size bytes as a string. After the last lines of a head, a short
+// body is copied into the same allocation, for Take.
+func (r *Reader) takeLines(size int, last bool) string {
+	data := r.in.buffered()
+	if !last || len(data)-size > maxSharedBody {
+		data = data[:size]
+	}
+	text := string(data)
+	r.afterHead = text[size:]
+	r.in.consume(size)
+	return text[:size]
+}
+
+// awaitLine returns the buffered bytes within budget, once they hold a whole line,
+// and the size of that line. The size is 0 if the source ended first.
+func (r *Reader) awaitLine(budget int64) (data []byte, size int, err error) {
 	for scanned := 0; ; r.in.fill() {
-		data := r.in.buffered()
+		data = r.in.buffered()
 		data = data[:min(int64(len(data)), budget)]
-		switch {
-		case bytes.IndexByte(data[scanned:], '\n') >= 0:
-			return data, nil
+		switch feed := bytes.IndexByte(data[scanned:], '\n'); {
+		case feed >= 0:
+			return data, scanned + feed + 1, nil
 		case int64(len(data)) == budget:
-			return nil, fmt.Errorf("net/http: server response headers exceeded %d bytes; aborted", r.headLimit)
+			return nil, 0, fmt.Errorf("net/http: server response headers exceeded %d bytes; aborted", r.headLimit)
 		case r.in.err == io.EOF:
-			return data, nil
+			return data, 0, nil
 		case r.in.err != nil:
-			return nil, r.in.err
+			return nil, 0, r.in.err
 		}
 		scanned = len(data)
 	}
 }
 
-func parseHeadLines(resp *http.Response, fields *fieldParser, text string, lines int) error {
-	var line string
-	if resp.Proto == "" && text != "" {
-		line, text = cutLine(text)
-		if err := parseStatusLine(resp, line); err != nil {
-			return err
-		}
-		lines--
+// checkCutLine parses the line that the source ended in. If that is malformed as
+// well as cut, net/http reports the malformation.
+func checkCutLine(resp *http.Response, fields *fieldParser, data []byte) error {
+	switch {
+	case len(data) == 0:
+		return nil
+	case resp.Proto == "":
+		return parseStatusLine(resp, string(data))
 	}
-	return fields.parseAll(text, lines)
+	line, _ := scanLine(data, 0)
+	return fields.parseAll(string(data), []fieldLine{line})
+}
+
+// firstLine returns text up to its first LF or CRLF, or all of it.
+func firstLine(text string) string {
+	if feed := strings.IndexByte(text, '\n'); feed >= 0 {
+		return strings.TrimSuffix(text[:feed], "\r")
+	}
+	return text
 }
 
 func parseStatusLine(resp *http.Response, line string) error {

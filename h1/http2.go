@@ -3,7 +3,6 @@ package h1
 import (
 	"fmt"
 	"net/http"
-	"strings"
 )
 
 // The two frames that an HTTP/2 server opens with (RFC 9113 sections 4.1, 6.5 and 6.8).
@@ -18,11 +17,7 @@ const (
 func (r *Reader) refuseHTTP2() error {
 	for opensLikeHTTP2(r.in.buffered()) {
 		if data := r.in.buffered(); len(data) >= frameHeaderSize {
-			line, _, ended := strings.Cut(string(data), "\n")
-			if ended {
-				line = strings.TrimSuffix(line, "\r")
-			}
-			malformed := parseStatusLine(new(http.Response), line)
+			malformed := parseStatusLine(new(http.Response), firstLine(string(data)))
 			return fmt.Errorf("%w; the server seems to speak HTTP/2, and silkpool speaks HTTP/1 only", malformed)
 		}
 		if r.in.err != nil {

@@ -13,10 +13,10 @@ const maxEmptyReads = 100
 type input struct {
 	src      io.Reader
 	pooled   *scratch.Buffer
-	buf      []byte // pooled, unless one line outgrew it
+	buf      []byte // pooled's bytes, unless one line or a trailer section outgrew them
 	from, to int    // the bytes not yet consumed
 	consumed int64
-	err      error // the source's, which sticks
+	err      error // the source's first error; it is not read again after that
 }
 
 func (in *input) buffered() []byte { return in.buf[in.from:in.to] }

@@ -1,0 +1,71 @@
+package h1
+
+import "bytes"
+
+// fieldLine says where a line of a head or trailer section lies, and what it is.
+type fieldLine struct {
+	start, colon, end int // end is before the CRLF or LF
+	kind              lineKind
+}
+
+type lineKind uint8
+
+const (
+	malformedLine lineKind = iota
+	plainField
+	spacedField // its name holds a space, as in "Content-Length : 1"
+	foldedLine  // it continues the field above
+)
+
+// scanLines appends to lines the complete lines of data from start on, and returns
+// where they end. It stops after a blank one, which it does not append.
+//
+// It makes field names canonical in data itself, so that they can be sliced from
+// one string. A malformed line stays as it came, for the error to quote. So does a
+// name with a space, as in net/http.
+func scanLines(lines []fieldLine, data []byte, start int) (_ []fieldLine, end int, blank bool) {
+	for {
+		l, next := scanLine(data, start)
+		switch {
+		case next < 0:
+			return lines, start, false
+		case l.end == start:
+			return lines, next, true
+		case l.kind == plainField:
+			capitalize(data[start:], l.colon-start)
+		}
+		lines, start = append(lines, l), next
+	}
+}
+
+// scanLine also returns where the next line starts, or -1 if data ends within this one.
+func scanLine(data []byte, start int) (l fieldLine, next int) {
+	colon, kind := start+tokenSize(data[start:]), plainField
+	for colon < len(data) && data[colon] == ' ' {
+		colon, kind = colon+1+tokenSize(data[colon+1:]), spacedField
+	}
+	switch {
+	case start < len(data) && isSpace(data[start]):
+		kind = foldedLine
+	case colon == start || colon == len(data) || data[colon] != ':':
+		kind = malformedLine
+	}
+
+	end := colon + valueSize(data[colon:])
+	switch rest := data[end:]; {
+	case len(rest) >= 2 && rest[0] == '\r' && rest[1] == '\n':
+		return fieldLine{start, colon, end, kind}, end + 2
+	case len(rest) == 0:
+		return fieldLine{start, colon, end, kind}, -1
+	case rest[0] == '\n':
+		return fieldLine{start, colon, end, kind}, end + 1
+	}
+	// The line holds a control character.
+	feed := bytes.IndexByte(data[end:], '\n')
+	if feed < 0 {
+		return fieldLine{start: start, end: len(data)}, -1
+	}
+	return fieldLine{start: start, end: len(bytes.TrimSuffix(data[:end+feed], []byte("\r")))}, end + feed + 1
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\t' }
