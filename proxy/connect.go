@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/dial/redact"
 )
 
 // ConnectError is a proxy's refusal to open a tunnel. The origin was not reached.
@@ -40,21 +41,19 @@ func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts C
 		return nil, err
 	}
 	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: header}
+	secrets := redact.In(redact.Authorizations(header))
 	resp, ahead, err := exchange(conn, req, opts.MaxHeadBytes)
 	if err != nil {
-		return nil, err
+		return nil, secrets.Error(err)
 	}
 	if opts.OnResponse != nil {
 		if err := opts.OnResponse(ctx, r.url, req, resp); err != nil {
-			return nil, err
+			return nil, secrets.Error(err)
 		}
 	}
 	if resp.StatusCode/100 != 2 {
 		_, reason, _ := strings.Cut(resp.Status, " ")
-		if _, token, _ := strings.Cut(header.Get("Proxy-Authorization"), " "); token != "" {
-			reason = strings.ReplaceAll(reason, token, "REDACTED") // a proxy may echo what it refused
-		}
-		return nil, &ConnectError{StatusCode: resp.StatusCode, Header: resp.Header, reason: reason}
+		return nil, &ConnectError{StatusCode: resp.StatusCode, Header: resp.Header, reason: secrets.Phrase(reason)}
 	}
 	if len(ahead) == 0 {
 		return conn, nil

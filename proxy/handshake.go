@@ -8,6 +8,8 @@ import (
 	"net/url"
 
 	xproxy "golang.org/x/net/proxy"
+
+	"github.com/silkpool/silkpool/internal/dial/redact"
 )
 
 const defaultMaxHeadBytes = 1 << 20
@@ -58,7 +60,7 @@ func (r Route) socksConnect(conn net.Conn, target string) error {
 		return err
 	}
 	_, err = dialer.Dial("tcp", target)
-	return err
+	return redact.In(r.basicAuth()).Error(err)
 }
 
 // borrowed lends a connection that is already open to a library that wants to

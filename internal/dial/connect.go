@@ -18,31 +18,46 @@ import (
 type Link struct {
 	Conn net.Conn
 	TLS  *tls.ConnectionState // of the innermost session; nil if there is none
+
+	// Direct means that no proxy, Unix socket or DialTLSContext was involved.
+	Direct bool
+	// CertAsked means that the origin asked for a client certificate, in a
+	// session that this package made.
+	CertAsked bool
+	// MayNeedH2 means that the caller's NextProtos had "h2", which was left out,
+	// and that the server chose none of the others.
+	MayNeedH2 bool
 }
 
 // Connect opens a connection to a target of this Router.
 func (r *Router) Connect(ctx context.Context, to Target) (Link, error) {
-	d := opening{cfg: &r.cfg, to: to}
+	d := opening{Router: r, to: to}
 	c, err := d.connect(ctx)
-	return Link{Conn: c, TLS: d.tls}, err
+	if err != nil {
+		return Link{}, err
+	}
+	d.link.Conn = c
+	d.link.Direct = !to.Proxied() && to.unixPath == "" && (!to.Key.Origin.Secure || r.cfg.DialTLSContext == nil)
+	return d.link, nil
 }
 
 // opening is the way to one connection: first hop, proxy handshake, TLS. Each
 // step closes the connection if it fails, or if its context ends.
 type opening struct {
-	cfg *Options
-	to  Target
-	tls *tls.ConnectionState // of the innermost session so far
+	*Router
+	to   Target
+	link Link
 }
 
 func (d *opening) connect(ctx context.Context) (net.Conn, error) {
+	originTLS := cmp.Or(d.originTLS[d.to.Key.Origin], d.defaultTLS)
 	if !d.to.Proxied() {
-		return d.firstHop(ctx, d.to.Key.Origin.Secure, d.cfg.TLSClientConfig)
+		return d.firstHop(ctx, d.to.Key.Origin.Secure, originTLS)
 	}
 	if err := d.cfg.allowLiteral(d.to.Key.Origin); err != nil {
 		return nil, err
 	}
-	c, err := d.firstHop(ctx, d.to.proxy.Secure(), d.cfg.ProxyTLSClientConfig)
+	c, err := d.firstHop(ctx, d.to.proxy.Secure(), d.proxyTLS)
 	if err != nil {
 		return nil, &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
 	}
@@ -50,10 +65,10 @@ func (d *opening) connect(ctx context.Context) (net.Conn, error) {
 	if err != nil || !d.to.Key.Origin.Secure {
 		return c, err
 	}
-	return d.secure(ctx, c, d.cfg.TLSClientConfig, d.to.host())
+	return d.secure(ctx, c, originTLS, d.to.host())
 }
 
-func (d *opening) firstHop(ctx context.Context, secure bool, tlsConfig *tls.Config) (net.Conn, error) {
+func (d *opening) firstHop(ctx context.Context, secure bool, profile *tlsProfile) (net.Conn, error) {
 	addr := d.to.FirstHop()
 	if secure && d.cfg.DialTLSContext != nil && d.to.unixPath == "" {
 		return d.customTLS(ctx, addr)
@@ -63,7 +78,7 @@ func (d *opening) firstHop(ctx context.Context, secure bool, tlsConfig *tls.Conf
 		return c, err
 	}
 	host, _, _ := net.SplitHostPort(addr)
-	return d.secure(ctx, c, tlsConfig, host)
+	return d.secure(ctx, c, profile, host)
 }
 
 func (d *opening) plain(ctx context.Context, addr string) (net.Conn, error) {
@@ -103,13 +118,19 @@ func (d *opening) customTLS(ctx context.Context, addr string) (net.Conn, error) 
 	return c, nil
 }
 
-func (d *opening) secure(ctx context.Context, c net.Conn, config *tls.Config, host string) (net.Conn, error) {
-	config = config.Clone()
-	config.ServerName = cmp.Or(config.ServerName, host)
+func (d *opening) secure(ctx context.Context, c net.Conn, profile *tlsProfile, host string) (net.Conn, error) {
+	config := profile.sessionConfig(host, d.to.Key.Partition)
+	var certAsked bool
+	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		certAsked = true
+		return profile.clientCertificate(request)
+	}
 	session := socket.TLSClient(c, config)
 	if err := d.handshake(ctx, session, d.cfg.TLSHandshakeTimeout); err != nil {
 		return nil, err
 	}
+	d.link.CertAsked = certAsked && profile != d.proxyTLS
+	d.link.MayNeedH2 = profile.wantedH2 && d.link.TLS.NegotiatedProtocol == ""
 	return session, nil
 }
 
@@ -128,7 +149,7 @@ func (d *opening) handshake(ctx context.Context, session *tls.Conn, timeout time
 	err := session.HandshakeContext(ctx)
 	if err == nil {
 		state = session.ConnectionState()
-		d.tls = &state
+		d.link.TLS = &state
 	} else {
 		session.NetConn().Close()
 		err = cmp.Or(context.Cause(ctx), err)

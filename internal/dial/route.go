@@ -6,23 +6,26 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/silkpool/silkpool/internal/dial/redact"
 	"github.com/silkpool/silkpool/internal/hostname"
 	"github.com/silkpool/silkpool/proxy"
 )
 
 // Key says which requests may share a connection.
 type Key struct {
-	Origin Origin
-	via    string // "" if direct. It may hold credentials, so it is never shown.
+	Origin    Origin
+	Partition string // for the caller of Route to set
+	via       string // "" if direct. It may hold credentials, so it is never shown.
 }
 
 // Target is all that opening a connection needs. It holds no part of the
 // request that a caller could change, as a dial can outlive its RoundTrip.
 type Target struct {
-	Key       Key
-	authority string // URL.Host
-	unixPath  string
-	proxy     proxy.Route
+	Key        Key
+	authority  string // URL.Host
+	unixPath   string
+	proxy      proxy.Route
+	callerAuth string // a forwarded request's own Proxy-Authorization, for Redact
 }
 
 // Route decides how a valid request reaches its origin.
@@ -48,6 +51,7 @@ func (r *Router) Route(req *http.Request) (to Target, err error) {
 	}
 	to.Key.via = to.proxy.Key()
 	if _, forwards := to.Forwards(); forwards {
+		to.callerAuth = redact.Authorizations(req.Header)
 		err = r.cfg.allowForwarded(req)
 	}
 	return to, err
@@ -56,6 +60,16 @@ func (r *Router) Route(req *http.Request) (to Target, err error) {
 // Forwards reports whether requests go to a proxy in absolute form, and if so
 // with what Proxy-Authorization.
 func (to *Target) Forwards() (authorization string, ok bool) { return to.proxy.Forwards() }
+
+// Redact returns err without the credentials that a forwarded request gave the
+// proxy. An error that shows none comes back as it is.
+func (to *Target) Redact(err error) error {
+	authorization, forwards := to.Forwards()
+	if err == nil || !forwards {
+		return err
+	}
+	return redact.In(authorization + "\n" + to.callerAuth).Error(err)
+}
 
 // ClosesUnannounced reports whether resp was forwarded by a proxy that closes
 // after every response without saying so, as tinyproxy does. Reuse would race

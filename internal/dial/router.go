@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/silkpool/silkpool/proxy"
@@ -25,6 +24,7 @@ type Options struct {
 	Dialer                                *net.Dialer
 	DialContext, DialTLSContext           Func
 	TLSClientConfig, ProxyTLSClientConfig *tls.Config
+	OriginTLS                             map[Origin]*tls.Config // each replaces TLSClientConfig for one origin
 	TLSHandshakeTimeout                   time.Duration
 	Proxy                                 func(*http.Request) (*url.URL, error)
 	Connect                               proxy.ConnectOptions
@@ -33,27 +33,29 @@ type Options struct {
 }
 
 // Router routes requests and opens connections. It is safe for concurrent use.
-type Router struct{ cfg Options }
+type Router struct {
+	cfg Options // without its TLS configs, which are frozen below
+
+	defaultTLS, proxyTLS *tlsProfile
+	originTLS            map[Origin]*tlsProfile
+}
 
 // NewRouter copies cfg so deeply that the caller's later changes do not reach it.
 func NewRouter(cfg Options) *Router {
 	cfg.Dialer = new(*cmp.Or(cfg.Dialer, new(net.Dialer)))
-	cfg.TLSClientConfig = frozenTLS(cfg.TLSClientConfig)
-	cfg.ProxyTLSClientConfig = frozenTLS(cfg.ProxyTLSClientConfig)
 	cfg.Connect.Header = cfg.Connect.Header.Clone()
 	cfg.UnixSockets = maps.Clone(cfg.UnixSockets)
-	return &Router{cfg: cfg}
-}
-
-func frozenTLS(source *tls.Config) *tls.Config {
-	c := cmp.Or(source.Clone(), new(tls.Config))
-	c.NextProtos = []string{"http/1.1"}
-	c.Certificates = slices.Clone(c.Certificates)
-	c.CipherSuites = slices.Clone(c.CipherSuites)
-	c.CurvePreferences = slices.Clone(c.CurvePreferences)
-	c.EncryptedClientHelloConfigList = slices.Clone(c.EncryptedClientHelloConfigList)
-	if c.RootCAs != nil {
-		c.RootCAs = c.RootCAs.Clone()
+	r := &Router{
+		defaultTLS: newTLSProfile(cfg.TLSClientConfig, ""),
+		proxyTLS:   newTLSProfile(cfg.ProxyTLSClientConfig, ""),
+		originTLS:  make(map[Origin]*tlsProfile, len(cfg.OriginTLS)),
 	}
-	return c
+	for origin, config := range cfg.OriginTLS {
+		if config != nil {
+			r.originTLS[origin] = newTLSProfile(config, origin.String())
+		}
+	}
+	cfg.TLSClientConfig, cfg.ProxyTLSClientConfig, cfg.OriginTLS = nil, nil, nil
+	r.cfg = cfg
+	return r
 }

@@ -21,3 +21,16 @@ func ASCII(name string) string {
 	}
 	return name
 }
+
+// IsPlain reports whether name has only ASCII letters, digits, dots, hyphens and
+// underscores, and so means the same to every URL parser.
+func IsPlain(name string) bool {
+	for i := range len(name) {
+		switch c := name[i]; {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9', c == '.', c == '-', c == '_':
+		default:
+			return false
+		}
+	}
+	return name != ""
+}

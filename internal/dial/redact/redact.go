@@ -1,0 +1,86 @@
+// Package redact takes proxy credentials out of errors. A proxy may echo what
+// it was sent, and an error about a malformed reply quotes that reply.
+package redact
+
+import (
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"strings"
+)
+
+// Secrets are the texts that must not show.
+type Secrets []string
+
+// Authorizations returns the Proxy-Authorization values of h, one to a line,
+// whatever the case of their key. It does not allocate for a single value.
+func Authorizations(h http.Header) (lines string) {
+	for name, values := range h {
+		if !strings.EqualFold(name, "Proxy-Authorization") {
+			continue
+		}
+		for _, value := range values {
+			if lines != "" {
+				lines += "\n"
+			}
+			lines += value
+		}
+	}
+	return lines
+}
+
+// In returns the secrets in Proxy-Authorization values, given one to a line:
+// each token, and the password inside a Basic one.
+func In(authorizations string) (secrets Secrets) {
+	for line := range strings.Lines(authorizations) {
+		scheme, token, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if token = strings.TrimSpace(token); token == "" {
+			token = scheme
+		}
+		secrets = secrets.with(strings.TrimRight(token, "=")).with(token)
+		if pair, err := base64.StdEncoding.DecodeString(token); err == nil && strings.EqualFold(scheme, "Basic") {
+			user, password, _ := strings.Cut(string(pair), ":")
+			if password == "" {
+				password = user // an API key
+			}
+			secrets = secrets.with(password)
+		}
+	}
+	return secrets
+}
+
+func (s Secrets) with(secret string) Secrets {
+	if secret == "" {
+		return s
+	}
+	return append(s, secret)
+}
+
+// Error returns err itself unless its text shows a secret. The replacement
+// answers errors.Is and Timeout as err does, but cannot be unwrapped.
+func (s Secrets) Error(err error) error {
+	if err == nil || len(s) == 0 {
+		return err
+	}
+	shown := err.Error()
+	text := s.hide(shown, withinQuotes(shown))
+	if text == shown {
+		return err
+	}
+	timed, ok := err.(interface{ Timeout() bool })
+	return &redactedError{
+		text:    text,
+		timeout: ok && timed.Timeout(),
+		is:      func(target error) bool { return errors.Is(err, target) },
+	}
+}
+
+type redactedError struct {
+	text    string
+	timeout bool
+	is      func(error) bool // a function, so that %#v cannot print the original
+}
+
+func (e *redactedError) Error() string        { return e.text }
+func (e *redactedError) Timeout() bool        { return e.timeout }
+func (e *redactedError) Is(target error) bool { return e.is(target) }
