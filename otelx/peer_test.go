@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/wiretest"
@@ -66,16 +66,14 @@ func TestOddStatusesAndVersionsMakeFewSeries(t *testing.T) {
 }
 
 func TestAPeerCannotMakeTheWrapperKeepMemory(t *testing.T) {
-	// Under delta temporality the SDK forgets a series once it is collected, so what stays is ours.
-	reader := sdkmetric.NewManualReader(sdkmetric.WithTemporalitySelector(func(sdkmetric.InstrumentKind) metricdata.Temporality {
-		return metricdata.DeltaTemporality
-	}))
+	// The SDK keeps one series for each instrument, so what stays is ours.
+	oneSeries := sdkmetric.NewView(sdkmetric.Instrument{Name: "*"}, sdkmetric.Stream{AttributeFilter: attribute.NewAllowKeysFilter()})
 	server := serveStatusLines(t)
-	r := newRig(t, silkpool.Config{DialContext: dialTo(server), MaxTotal: 1},
-		otelx.WithTracerProvider(noopTracers), otelx.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
+	r := newBackend(t, sdkmetric.WithView(oneSeries)).wrap(silkpool.New(silkpool.Config{DialContext: dialTo(server), MaxTotal: 1}),
+		otelx.WithTracerProvider(noopTracers))
 	live := func() int {
 		r.get(server.URL + "/1.1/200")
-		reader.Collect(t.Context(), new(metricdata.ResourceMetrics))
+		r.collect()
 		var memory runtime.MemStats
 		runtime.GC()
 		runtime.GC()

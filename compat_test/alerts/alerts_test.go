@@ -30,8 +30,8 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{pool: "healthy", provoke: func(s *service, pool string) {
-		c := s.pool(pool, silkpool.Config{MaxTotal: 4, MaxPerOrigin: 2, MaxIdle: 4})
-		// Idle connections fill every limit, which is no trouble.
+		c := s.pool(pool, silkpool.Config{MaxTotal: 4, MaxPerOrigin: 2, MaxIdle: 4, MaxRequestsPerConn: 10})
+		// Idle connections fill the limits, which is no trouble.
 		if err := errors.Join(c.Warm(s.t.Context(), "http://a.test", 2), c.Warm(s.t.Context(), "http://b.test", 2)); err != nil {
 			s.t.Fatal(err)
 		}
@@ -126,9 +126,9 @@ func TestEachTroubleFiresItsAlertsAndHealthyTrafficNone(t *testing.T) {
 	slices.Sort(want)
 	p := startPrometheus(t, s.metricsAddr)
 
-	// By then the rules have had time to fire on the healthy pool, if they would.
+	// Its traffic shows in the connections that MaxRequestsPerConn retires.
 	await(t, "healthy traffic has been scraped for longer than any rule waits", func() error {
-		return p.expect(`rate(http_client_request_duration_seconds_count{silkpool_pool_name="healthy"}[5s] offset 6s) > 0`)
+		return p.expect(`rate(silkpool_connections_closed_total{silkpool_pool_name="healthy"}[5s] offset 6s) > 0`)
 	})
 	for _, provoke := range later {
 		provoke()

@@ -37,11 +37,17 @@ func newService(t *testing.T) *service {
 	endpoint := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	t.Cleanup(endpoint.Close)
 	s := &service{
-		t: t, meters: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
+		t: t, meters: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader), sdkmetric.WithView(withoutHistograms)),
 		metricsAddr: endpoint.Listener.Addr().String(), upstream: wiretest.Serve(t, answer),
 	}
 	t.Cleanup(s.workers.Wait)
 	return s
+}
+
+// withoutHistograms drops what no alert reads. With them, a busy machine cannot
+// serve a scrape of a hundred origins within the one second that it has.
+func withoutHistograms(in sdkmetric.Instrument) (sdkmetric.Stream, bool) {
+	return sdkmetric.Stream{Name: in.Name, Aggregation: sdkmetric.AggregationDrop{}}, in.Kind == sdkmetric.InstrumentKindHistogram
 }
 
 // answer never finishes the body of /endless, nor a TLS handshake.
