@@ -1,28 +1,47 @@
 package pool
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
+
+// maxSweep, with the one victim whose slot is taken, keeps a checkout to 16
+// closes however many resources have expired.
+const maxSweep = 15
 
 // Checkout leases the idle resource of key that was returned last. If there is
 // none it reserves an empty slot, for the caller to fill with [Lease.Open],
 // first closing the oldest idle resource that stands in the way. If no slot can
 // be had it returns a *FullError at once.
+//
+// It closes at most 16 expired resources, and never lends one. The end of ctx
+// ends its wait for a Close.
 func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
-	originKey := p.originOf(key)
-	own, now, err := p.lockFor(ctx, key)
+	at := p.placeOf(key)
+	now, err := p.sweepAndLock(ctx, key, maxSweep)
 	if err != nil {
 		return Lease[K, R]{}, err
 	}
-	if own.len == 0 {
-		return p.reserveAndUnlock(key, originKey, now)
+	b := p.table.buckets[key]
+	if b == nil || b.idle.len == 0 {
+		return p.reserveAndUnlock(ctx, &at, now)
 	}
-	i := own.newest
-	s := &p.table.slots[i]
-	idleFor := max(now.mono-s.since, 0)
+	if part := b.partition; p.isFull(part) {
+		if part.abandoned.len == 0 {
+			return Lease[K, R]{}, p.refuseAndUnlock(key, LimitPerPartition, p.cfg.MaxPerPartition, &part.usage, now)
+		}
+		p.cancelAbandoned(part.abandoned.oldest, errGaveWay)
+	}
+	i := b.idle.newest
+	if why := p.unfit(i, now); why != "" {
+		return p.replaceAndUnlock(ctx, &at, p.condemn(i, why), now)
+	}
+	idleFor := max(now.mono-p.table.slots[i].since, 0)
 	p.table.leave(i)
 	p.table.enter(i, leased, now)
 	p.totals.Reused++
-	p.notePeak()
-	lease := Lease[K, R]{Resource: s.resource, Reused: true, IdleFor: idleFor, pool: p, slot: i, ticket: s.ticket}
+	lease := p.leaseOf(i)
+	lease.Reused, lease.IdleFor = true, idleFor
 	p.mu.Unlock()
 	return lease, nil
 }
@@ -31,20 +50,23 @@ func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
 // are idle, it reserves an empty slot as Checkout does, but never takes or
 // evicts one of those. Otherwise ok is false.
 func (p *Pool[K, R]) Reserve(ctx context.Context, key K, wantIdle int) (lease Lease[K, R], ok bool, err error) {
-	originKey := p.originOf(key)
-	own, now, err := p.lockFor(ctx, key)
+	at := p.placeOf(key)
+	now, err := p.sweepAndLock(ctx, key, MaxSlots)
 	if err != nil {
 		return lease, false, err
 	}
-	have := int(own.len)
+	have := 0
+	if b := p.table.buckets[key]; b != nil {
+		have = int(b.idle.len)
+	}
 	if have >= wantIdle {
 		p.mu.Unlock()
 		return lease, false, nil
 	}
-	if have >= p.cfg.MaxIdle && have < p.cfg.MaxPerOrigin {
-		return lease, false, p.refuseAndUnlock(key, LimitIdle, &p.table.usage, now)
+	if have >= p.cfg.MaxIdle && have < at.originLimit {
+		return lease, false, p.refuseAndUnlock(key, LimitIdle, p.cfg.MaxIdle, &p.table.usage, now)
 	}
-	lease, err = p.reserveAndUnlock(key, originKey, now)
+	lease, err = p.reserveAndUnlock(ctx, &at, now)
 	return lease, err == nil, err
 }
 
@@ -68,92 +90,59 @@ func (p *Pool[K, R]) Do(ctx context.Context, key K, open func(context.Context) (
 	return lease.Reused, err
 }
 
-// lockFor admits key, closes what has expired and returns the idle list of key.
-// Unless it fails, it returns holding the lock.
-func (p *Pool[K, R]) lockFor(ctx context.Context, key K) (own list, now instant, err error) {
+func (p *Pool[K, R]) placeOf(key K) place[K] {
+	at := place[K]{key: key, origin: key, originLimit: p.cfg.MaxPerOrigin}
+	if p.cfg.Origin != nil {
+		at.origin = p.cfg.Origin(key)
+	}
+	if p.cfg.OriginLimit != nil {
+		at.originLimit = cmp.Or(max(p.cfg.OriginLimit(at.origin), 0), at.originLimit)
+	}
+	if p.cfg.MaxPerPartition > 0 {
+		at.partition = p.cfg.Partition(key)
+	}
+	return at
+}
+
+// sweepAndLock admits key and closes up to most expired resources. Unless it
+// fails, it returns holding the lock.
+func (p *Pool[K, R]) sweepAndLock(ctx context.Context, key K, most int) (now instant, err error) {
 	if p.cfg.Accepts != nil && !p.cfg.Accepts(key) {
-		return own, now, ErrKeyRejected
+		return now, ErrKeyRejected
 	}
 	// A Close can take a while, so each turn looks at the context and the clock anew.
-	for ctx.Err() == nil {
+	for swept := 0; ctx.Err() == nil; swept++ {
 		now = p.now()
 		p.mu.Lock()
 		if p.closed {
 			p.mu.Unlock()
-			return own, now, ErrClosed
+			return now, ErrClosed
 		}
 		i := p.table.nextExpired(now)
-		if i == 0 {
-			if b := p.table.buckets[key]; b != nil {
-				own = b.idle
-			}
-			return own, now, nil
+		if i == 0 || swept == most {
+			return now, nil
 		}
-		victim := p.remove(i, Expired)
+		expired := p.condemn(i, Expired)
 		p.mu.Unlock()
-		p.cfg.Close(victim, Expired)
+		p.closeWithin(ctx, expired)
 	}
-	return own, now, context.Cause(ctx)
+	return now, context.Cause(ctx)
 }
 
-func (p *Pool[K, R]) originOf(key K) K {
-	if p.cfg.Origin == nil {
-		return key
+// unfit says why an idle slot may not be lent, or "". A sweep or a Flush has
+// yet to reach such a slot.
+func (p *Pool[K, R]) unfit(i index, now instant) Reason {
+	switch {
+	case p.table.hasExpired(i, now):
+		return Expired
+	case p.table.slots[i].ticket <= p.flushed:
+		return Pruned
 	}
-	return p.cfg.Origin(key)
+	return ""
 }
 
-func (p *Pool[K, R]) reserveAndUnlock(key, originKey K, now instant) (Lease[K, R], error) {
-	var evict index
-	if o := p.table.origins[originKey]; o != nil && o.total() >= p.cfg.MaxPerOrigin {
-		if evict = p.oldestOther(key, o.idle, originScope); evict == 0 {
-			return Lease[K, R]{}, p.refuseAndUnlock(key, LimitPerOrigin, &o.usage, now)
-		}
-	} else if p.table.total() >= p.cfg.MaxTotal {
-		if evict = p.oldestOther(key, p.table.idle, poolScope); evict == 0 {
-			return Lease[K, R]{}, p.refuseAndUnlock(key, LimitTotal, &p.table.usage, now)
-		}
-	}
-	var victim R
-	if evict != 0 {
-		victim = p.remove(evict, Evicted)
-	}
-	i := p.table.reserve(key, originKey, now)
-	p.notePeak()
-	lease := Lease[K, R]{pool: p, slot: i, ticket: p.table.slots[i].ticket}
-	p.mu.Unlock()
-	if evict != 0 {
-		lease.replace(victim)
-	}
-	return lease, nil
-}
-
-// oldestOther skips the slots of key, which are idle here only during Reserve.
-func (p *Pool[K, R]) oldestOther(key K, l list, in scope) index {
-	i := l.oldest
-	for i != 0 && p.table.slots[i].bucket.key == key {
-		i = p.table.slots[i].links[in].newer
-	}
-	return i
-}
-
-// refuseAndUnlock describes u, the scope of the limit that key has met.
-func (p *Pool[K, R]) refuseAndUnlock(key K, limit Limit, u *usage, now instant) error {
-	full := FullError[K]{Limit: limit, Max: p.cfg.MaxIdle, Opening: int(u.opening), Leased: u.leased(), OldestAge: p.oldestAge(u, now)}
-	if i := u.busy.oldest; i != 0 {
-		full.OldestOrigin = p.table.slots[i].bucket.origin.key
-	}
-	switch limit {
-	case LimitTotal:
-		full.Max = p.cfg.MaxTotal
-		p.totals.RefusedTotal++
-	case LimitPerOrigin:
-		full.Max = p.cfg.MaxPerOrigin
-		p.totals.RefusedPerOrigin++
-	}
-	p.mu.Unlock()
-	if p.cfg.Refuse != nil {
-		return p.cfg.Refuse(key, full)
-	}
-	return new(full)
+func (p *Pool[K, R]) leaseOf(i index) Lease[K, R] {
+	p.totals.Peak = max(p.totals.Peak, int(p.table.busy.len))
+	s := &p.table.slots[i]
+	return Lease[K, R]{Resource: s.resource, pool: p, slot: i, ticket: s.ticket}
 }

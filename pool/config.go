@@ -16,6 +16,10 @@ type Config[K comparable, R any] struct {
 	MaxTotal int
 	// MaxPerOrigin bounds them for one origin: 1 to MaxTotal.
 	MaxPerOrigin int
+	// MaxPerPartition bounds the opening and leased resources of one partition,
+	// over all origins, even where an idle one waits: 0, which is no limit, to
+	// MaxTotal. It needs Partition.
+	MaxPerPartition int
 	// MaxIdle bounds the idle ones: 0, which disables reuse, to MaxTotal.
 	MaxIdle int
 
@@ -31,6 +35,18 @@ type Config[K comparable, R any] struct {
 	// origin share MaxPerOrigin but never a resource. If nil, every key is an
 	// origin of its own.
 	Origin func(K) K
+	// OriginLimit returns an origin's own limit in place of MaxPerOrigin, or 0 if
+	// it has none. Its answer for an origin must not change.
+	OriginLimit func(origin K) int
+	// Partition names the group of users that a key belongs to, or returns "" for none.
+	Partition func(K) string
+	// Adopt, if set, lets an opening go on in its slot after its caller has left.
+	// It readies a resource that arrives so, and returns how long it may be idle.
+	//
+	// Such an opening causes no refusal. A checkout that finds nothing idle, no
+	// free slot and nothing to evict takes it over if it is of the same key, and
+	// otherwise cancels it. One may do so while Adopt is running.
+	Adopt func(R) time.Duration
 	// Accepts reports whether a resource can be opened for a key. If nil, all can.
 	Accepts func(K) bool
 	// Refuse restates the refusal of a key as the error to return, which must
@@ -46,6 +62,10 @@ func (c *Config[K, R]) validate() error {
 		return fmt.Errorf("pool: MaxTotal is %d, want 1 to %d", c.MaxTotal, MaxSlots)
 	case c.MaxPerOrigin < 1 || c.MaxPerOrigin > c.MaxTotal:
 		return fmt.Errorf("pool: MaxPerOrigin is %d, want 1 to %d", c.MaxPerOrigin, c.MaxTotal)
+	case c.MaxPerPartition < 0 || c.MaxPerPartition > c.MaxTotal:
+		return fmt.Errorf("pool: MaxPerPartition is %d, want 0 to %d", c.MaxPerPartition, c.MaxTotal)
+	case c.MaxPerPartition > 0 && c.Partition == nil:
+		return errors.New("pool: Partition is nil beside MaxPerPartition, want a function")
 	case c.MaxIdle < 0 || c.MaxIdle > c.MaxTotal:
 		return fmt.Errorf("pool: MaxIdle is %d, want 0 to %d", c.MaxIdle, c.MaxTotal)
 	case c.IdleTimeout < 0:

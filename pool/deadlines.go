@@ -26,6 +26,8 @@ func (d *deadlines) due(now time.Duration) index {
 	return d.heap[0].slot
 }
 
+func (d *deadlines) of(i index) time.Duration { return d.heap[d.position[i]].at }
+
 func (d *deadlines) add(i index, at time.Duration) {
 	d.heap = append(d.heap, deadline{})
 	d.settle(len(d.heap)-1, deadline{at, i})

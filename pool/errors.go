@@ -17,7 +17,7 @@ var (
 	ErrOpeningExpired = errors.New("pool: opening expired")
 
 	errNotReserved = errors.New("pool: the lease holds no empty slot")
-	errOpenExited  = errors.New("pool: the open function ended its goroutine")
+	errGaveWay     = errors.New("pool: the abandoned opening is no longer wanted")
 )
 
 // Limit names one of a pool's bounds.
@@ -25,13 +25,14 @@ type Limit string
 
 // The limits that can refuse a checkout.
 const (
-	LimitTotal     Limit = "total"
-	LimitPerOrigin Limit = "per_origin"
-	LimitIdle      Limit = "idle" // refuses only Pool.Reserve
+	LimitTotal        Limit = "total"
+	LimitPerOrigin    Limit = "per_origin"
+	LimitPerPartition Limit = "per_partition"
+	LimitIdle         Limit = "idle" // refuses only Pool.Reserve
 )
 
 // FullError is a refusal. Its figures describe the scope of the limit that
-// refused: one origin for LimitPerOrigin, otherwise the whole pool.
+// refused: one origin, one partition, or else the whole pool.
 type FullError[K comparable] struct {
 	Limit   Limit
 	Max     int

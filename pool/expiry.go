@@ -35,6 +35,30 @@ func (t *table[K, R]) unschedule(i index) {
 	t.byWall.remove(i)
 }
 
+// ShortenIdle makes the resources now idle at key's origin expire at most d
+// after their return.
+func (p *Pool[K, R]) ShortenIdle(key K, d time.Duration) {
+	at, now, t := p.placeOf(key), p.now(), &p.table
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	o := t.origins[at.origin]
+	if o == nil {
+		return
+	}
+	for i := o.idle.oldest; i != 0; i = t.slots[i].links[originScope].newer {
+		was, wanted := t.expiry(i), now.add(max(d, 0)-max(now.mono-t.slots[i].since, 0))
+		t.unschedule(i)
+		t.schedule(i, instant{min(was.mono, wanted.mono), min(was.wall, wanted.wall)})
+	}
+}
+
+func (t *table[K, R]) expiry(i index) instant { return instant{t.byMono.of(i), t.byWall.of(i)} }
+
+func (t *table[K, R]) hasExpired(i index, now instant) bool {
+	at := t.expiry(i)
+	return now.mono >= at.mono || now.wall >= at.wall
+}
+
 // nextExpired returns an expired idle slot, or none.
 func (t *table[K, R]) nextExpired(now instant) index {
 	if i := t.byMono.due(now.mono); i != 0 {

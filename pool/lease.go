@@ -12,9 +12,10 @@ type Lease[K comparable, R any] struct {
 	Reused  bool
 	IdleFor time.Duration
 
-	pool   *Pool[K, R]
-	slot   index
-	ticket uint64
+	pool      *Pool[K, R]
+	slot      index
+	ticket    uint64
+	inherited *attempt[R] // the abandoned opening that this lease took over
 }
 
 // Release offers the resource for reuse. If the pool closes it instead, Release
@@ -32,30 +33,24 @@ func (l *Lease[K, R]) ReleaseFor(d time.Duration) Reason {
 	if s == nil {
 		return ""
 	}
-	if why := p.unwanted(s); why != "" {
-		l.discardAndUnlock(s, why)
-		return why
+	why := p.unwanted(l.ticket)
+	if s.state == opening {
+		why = Failed
 	}
-	p.table.leave(l.slot)
-	p.table.enter(l.slot, idle, now)
-	p.table.schedule(l.slot, now.add(min(d, p.cfg.IdleTimeout)))
-	if int(p.table.idle.len) <= p.cfg.MaxIdle {
-		p.mu.Unlock()
-		return ""
+	if why != "" {
+		l.discardAndUnlock(why)
+	} else {
+		p.shelveAndUnlock(l.slot, d, now)
 	}
-	oldest := p.remove(p.table.idle.oldest, IdleLimit)
-	p.mu.Unlock()
-	p.cfg.Close(oldest, IdleLimit)
-	return ""
+	return why
 }
 
-func (p *Pool[K, R]) unwanted(s *slot[K, R]) Reason {
+// unwanted says why the lease with this ticket may not return its resource, or "".
+func (p *Pool[K, R]) unwanted(ticket uint64) Reason {
 	switch {
-	case s.state == opening:
-		return Failed
 	case p.closed:
 		return PoolClosed
-	case s.ticket <= p.flushed:
+	case ticket <= p.flushed:
 		return Pruned
 	case p.cfg.MaxIdle == 0:
 		return IdleLimit
@@ -63,18 +58,46 @@ func (p *Pool[K, R]) unwanted(s *slot[K, R]) Reason {
 	return ""
 }
 
+// shelveAndUnlock makes a leased slot idle for at most d.
+func (p *Pool[K, R]) shelveAndUnlock(i index, d time.Duration, now instant) {
+	p.table.leave(i)
+	p.table.enter(i, idle, now)
+	p.table.schedule(i, now.add(min(d, p.cfg.IdleTimeout)))
+	if int(p.table.idle.len) <= p.cfg.MaxIdle {
+		p.mu.Unlock()
+		return
+	}
+	oldest := p.condemn(p.table.idle.oldest, IdleLimit)
+	p.mu.Unlock()
+	p.closeVictim(oldest)
+}
+
 // Discard closes the resource, if there is one, and then frees the slot.
 func (l *Lease[K, R]) Discard(why Reason) {
-	if s := l.lock(); s != nil {
-		l.discardAndUnlock(s, why)
+	if l.lock() != nil {
+		l.discardAndUnlock(why)
 	}
+}
+
+func (l *Lease[K, R]) discardAndUnlock(why Reason) {
+	l.dropInherited()
+	l.pool.discardAndUnlock(l.slot, why)
 }
 
 // Detach frees the slot and leaves the resource, open, to the caller.
 func (l *Lease[K, R]) Detach(why Reason) {
 	if l.lock() != nil {
-		l.pool.remove(l.slot, why)
+		l.dropInherited()
+		l.pool.free(l.slot, why)
 		l.pool.mu.Unlock()
+	}
+}
+
+// dropInherited stops an opening that was taken over and then not waited for.
+func (l *Lease[K, R]) dropInherited() {
+	if l.inherited != nil && l.pool.table.slots[l.slot].state == opening {
+		l.inherited.stop(errGaveWay)
+		l.pool.totals.OpenFailed++
 	}
 }
 
@@ -87,12 +110,12 @@ func (l *Lease[K, R]) PurgeOlder(why Reason) {
 		return
 	}
 	p, siblings := l.pool, &s.bucket.idle
-	var victims []R
+	var victims []victim[K, R]
 	for siblings.len > 0 && p.table.slots[siblings.oldest].ticket < l.ticket {
-		victims = append(victims, p.remove(siblings.oldest, why))
+		victims = append(victims, p.condemn(siblings.oldest, why))
 	}
 	p.mu.Unlock()
-	p.closeAll(victims, why)
+	p.closeAll(victims)
 }
 
 // lock returns the slot with the pool locked, or nil if the lease has ended.
@@ -106,34 +129,4 @@ func (l *Lease[K, R]) lock() *slot[K, R] {
 	}
 	l.pool.mu.Unlock()
 	return nil
-}
-
-// discardAndUnlock keeps the slot charged during Close, so that a replacement
-// is never open beside the resource that it replaces.
-func (l *Lease[K, R]) discardAndUnlock(s *slot[K, R], why Reason) {
-	p := l.pool
-	s.ticket = p.table.nextTicket()
-	resource, filled := s.resource, s.state == leased
-	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		p.remove(l.slot, why)
-		p.mu.Unlock()
-	}()
-	if filled {
-		p.cfg.Close(resource, why)
-	}
-}
-
-// replace closes the resource whose slot this lease took. Nobody holds the
-// lease yet, so a panic in Close must end it.
-func (l *Lease[K, R]) replace(victim R) {
-	returned := false
-	defer func() {
-		if !returned {
-			l.Discard(Failed)
-		}
-	}()
-	l.pool.cfg.Close(victim, Evicted)
-	returned = true
 }

@@ -9,7 +9,11 @@ type scope uint8
 const (
 	poolScope scope = iota
 	originScope
-	keyScope
+	keyScope // the idle slots of a key, or its abandoned openings
+	partitionScope
+	abandonedInPool
+	abandonedInOrigin
+	abandonedInPartition
 	scopes
 )
 

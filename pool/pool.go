@@ -15,15 +15,17 @@ import (
 type Pool[K comparable, R any] struct {
 	cfg   Config[K, R]
 	epoch time.Time
-	done  chan struct{}
 
 	// mu guards all below. Under it there is no clock read, close or callback.
-	mu      sync.Mutex
-	table   table[K, R]
-	flushed uint64 // leases with a ticket up to this one may not return
-	closed  bool
-	emptied bool // Close has closed the idle resources
-	totals  Totals
+	mu       sync.Mutex
+	table    table[K, R]
+	totals   Totals
+	flushed  uint64 // slots with a ticket up to this one may not be reused
+	closed   bool
+	finished bool // closed, and nothing is left open
+	// These are made only when somebody waits. A channel belongs to the
+	// testing/synctest bubble that made it, and a pool may serve several.
+	room, done chan struct{}
 }
 
 // New allocates every slot of a pool, or says which field of cfg is invalid.
@@ -35,99 +37,77 @@ func New[K comparable, R any](cfg Config[K, R]) (*Pool[K, R], error) {
 		cfg.Now = time.Now
 	}
 	cfg.IdleTimeout = cmp.Or(cfg.IdleTimeout, forever)
-	p := &Pool[K, R]{cfg: cfg, epoch: cfg.Now(), done: make(chan struct{})}
+	p := &Pool[K, R]{cfg: cfg, epoch: cfg.Now()}
 	p.table.init(cfg.MaxTotal, cfg.MaxIdle)
 	p.totals.Closed = map[Reason]uint64{}
 	return p, nil
 }
 
 // Collect closes the idle resources that have expired, and returns how many.
-func (p *Pool[K, R]) Collect() int {
-	now := p.now()
-	var victims []R
-	p.mu.Lock()
-	for i := p.table.nextExpired(now); i != 0; i = p.table.nextExpired(now) {
-		victims = append(victims, p.remove(i, Expired))
-	}
-	p.mu.Unlock()
-	p.closeAll(victims, Expired)
-	return len(victims)
-}
+// Like Prune and Flush, it holds one slot at a time, as a caller would.
+func (p *Pool[K, R]) Collect() int { return p.closeIdle(Expired, p.table.nextExpired) }
 
 // Prune closes the oldest idle resources until at most keep are left, and
 // returns how many it closed.
 func (p *Pool[K, R]) Prune(keep int) int {
 	p.mu.Lock()
-	victims := p.removeIdle(Pruned, max(keep, 0))
+	latest := p.table.tickets
 	p.mu.Unlock()
-	p.closeAll(victims, Pruned)
-	return len(victims)
+	return p.prune(keep, latest)
 }
 
 // Flush closes every idle resource now, and every one that is opening or
-// leased when it returns. The pool stays usable.
+// leased when it returns. It cancels abandoned openings. The pool stays usable.
 func (p *Pool[K, R]) Flush() {
 	p.mu.Lock()
-	p.flushed = p.table.tickets
-	victims := p.removeIdle(Pruned, 0)
+	p.cancelAllAbandoned(errGaveWay)
+	latest := p.table.tickets
+	p.flushed = latest
 	p.mu.Unlock()
-	p.closeAll(victims, Pruned)
+	p.prune(0, latest)
 }
 
-// Close refuses further checkouts, closes every idle resource and returns the
-// first error. It does not wait for leases: their resources are closed as they
-// return. Later calls do nothing.
+// prune spares what returns after the latest ticket, or a busy pool would keep it going.
+func (p *Pool[K, R]) prune(keep int, latest uint64) int {
+	return p.closeIdle(Pruned, func(instant) index {
+		if idle := p.table.idle; int(idle.len) > keep && p.table.slots[idle.oldest].ticket <= latest {
+			return idle.oldest
+		}
+		return 0
+	})
+}
+
+// Close refuses further checkouts, cancels abandoned openings, closes every idle
+// resource and returns the first error. It does not wait for leases: their
+// resources are closed as they return. Later calls do nothing.
 func (p *Pool[K, R]) Close() error {
 	p.mu.Lock()
-	if p.closed {
-		p.mu.Unlock()
-		return nil
-	}
-	victims := p.removeIdle(PoolClosed, 0)
 	p.closed = true
+	p.cancelAllAbandoned(ErrClosed)
+	var victims []victim[K, R]
+	for p.table.idle.len > 0 {
+		victims = append(victims, p.condemn(p.table.idle.oldest, PoolClosed))
+	}
+	p.signalRoom()
 	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.emptied = true
-		p.signalIfDone()
-	}()
-	return p.closeAll(victims, PoolClosed)
+	return p.closeAll(victims)
 }
 
 // Done is closed once Close has done its work and the last lease has ended.
-func (p *Pool[K, R]) Done() <-chan struct{} { return p.done }
-
-func (p *Pool[K, R]) signalIfDone() {
-	if p.emptied && p.table.total() == 0 {
-		close(p.done)
+func (p *Pool[K, R]) Done() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.finished {
+		return alreadyDone
 	}
+	if p.done == nil {
+		p.done = make(chan struct{})
+	}
+	return p.done
 }
 
-// remove frees a slot and counts its resource as gone. The caller holds the
-// lock, and closes the resource after letting go of it.
-func (p *Pool[K, R]) remove(i index, why Reason) R {
-	if p.table.slots[i].state != opening {
-		p.totals.Closed[why]++
-	}
-	resource := p.table.vacate(i)
-	p.signalIfDone()
-	return resource
-}
-
-// removeIdle removes the oldest idle slots until keep are left.
-func (p *Pool[K, R]) removeIdle(why Reason, keep int) (victims []R) {
-	for int(p.table.idle.len) > keep {
-		victims = append(victims, p.remove(p.table.idle.oldest, why))
-	}
-	return victims
-}
-
-func (p *Pool[K, R]) closeAll(victims []R, why Reason) (first error) {
-	for _, resource := range victims {
-		if err := p.cfg.Close(resource, why); first == nil {
-			first = err
-		}
-	}
-	return first
-}
+var alreadyDone = func() chan struct{} {
+	done := make(chan struct{})
+	close(done)
+	return done
+}()

@@ -16,12 +16,13 @@ type Counts struct {
 
 // Totals are figures over a pool's whole life. They only rise.
 type Totals struct {
-	Peak             int    // the most slots that were opening or leased at once
-	Opened           uint64 // resources opened
-	OpenFailed       uint64 // openings that failed, expired or were cancelled
-	Reused           uint64 // checkouts that took an idle resource
-	RefusedTotal     uint64 // refusals by MaxTotal
-	RefusedPerOrigin uint64 // refusals by MaxPerOrigin
+	Peak                int    // the most slots that were opening or leased at once
+	Opened              uint64 // resources opened
+	OpenFailed          uint64 // openings that failed, expired or were cancelled
+	Reused              uint64 // checkouts that took an idle resource
+	RefusedTotal        uint64 // refusals by MaxTotal
+	RefusedPerOrigin    uint64 // refusals by MaxPerOrigin
+	RefusedPerPartition uint64 // refusals by MaxPerPartition
 	// Closed counts the resources that were closed or detached.
 	Closed map[Reason]uint64
 }
@@ -41,6 +42,8 @@ type Stats[K comparable] struct {
 	Counts  Counts
 	Totals  Totals
 	Origins []OriginStats[K] // in no order
+	// FullestPartition is the most slots that one partition has opening or leased.
+	FullestPartition int
 }
 
 // Counts returns the current counts. It allocates nothing and reads no clock.
@@ -50,7 +53,7 @@ func (p *Pool[K, R]) Counts() Counts {
 	return p.counts()
 }
 
-// Stats returns a snapshot. Its cost grows with the number of origins.
+// Stats returns a snapshot. Its cost grows with the number of origins and partitions.
 func (p *Pool[K, R]) Stats() Stats[K] {
 	now := p.now()
 	p.mu.Lock()
@@ -58,9 +61,15 @@ func (p *Pool[K, R]) Stats() Stats[K] {
 	stats := Stats[K]{Counts: p.counts(), Totals: p.totals, Origins: make([]OriginStats[K], 0, len(p.table.origins))}
 	stats.Totals.Closed = maps.Clone(p.totals.Closed)
 	for key, o := range p.table.origins {
+		if o.total() == 0 {
+			continue // its last resource is being closed
+		}
 		stats.Origins = append(stats.Origins, OriginStats[K]{
 			Origin: key, Opening: int(o.opening), Leased: o.leased(), Idle: int(o.idle.len), OldestAge: p.oldestAge(&o.usage, now),
 		})
+	}
+	for _, part := range p.table.partitions {
+		stats.FullestPartition = max(stats.FullestPartition, int(part.busy.len))
 	}
 	return stats
 }
@@ -82,10 +91,6 @@ func (p *Pool[K, R]) Leased() []R {
 func (p *Pool[K, R]) counts() Counts {
 	u := &p.table.usage
 	return Counts{Opening: int(u.opening), Leased: u.leased(), Idle: int(u.idle.len), Total: u.total(), Closed: p.closed}
-}
-
-func (p *Pool[K, R]) notePeak() {
-	p.totals.Peak = max(p.totals.Peak, int(p.table.busy.len))
 }
 
 func (p *Pool[K, R]) oldestAge(u *usage, now instant) time.Duration {

@@ -12,55 +12,76 @@ const (
 )
 
 type slot[K comparable, R any] struct {
-	resource R
-	bucket   *bucket[K]
-	ticket   uint64        // drawn anew at each checkout and return; a Lease must match it
-	since    time.Duration // when that happened, on the monotonic clock
-	links    [scopes]link
-	state    state
+	resource  R
+	bucket    *bucket[K]
+	ticket    uint64        // drawn anew whenever the slot changes hands; a Lease must match it
+	since     time.Duration // the last checkout or return, on the monotonic clock
+	abandoned *attempt[R]   // set while an opening goes on without a caller
+	links     [scopes]link
+	state     state
+	live      bool // it counts in usage.live
 }
 
-// usage is the slots of one origin, or of the whole pool.
+// usage is the slots of the whole pool, one origin or one partition.
 type usage struct {
-	busy    list // opening and leased, in order of checkout
-	idle    list // in order of return
-	opening int32
+	busy      list // opening and leased, in order of checkout
+	idle      list // in order of return; not kept for a partition
+	abandoned list // the openings among busy whose callers have left
+	opening   int32
+	// live counts resources from the start of their opening to the end of their
+	// Close, which for a victim comes after its slot has been freed.
+	live int32
 }
 
 func (u *usage) total() int  { return int(u.busy.len + u.idle.len) }
 func (u *usage) leased() int { return int(u.busy.len - u.opening) }
 
+// place says which limits a key falls under.
+type place[K comparable] struct {
+	key, origin K
+	partition   string
+	originLimit int
+}
+
 type origin[K comparable] struct {
 	usage
-	key K
+	key   K
+	limit int
+}
+
+type partition struct {
+	usage
+	name    string
+	buckets int32
 }
 
 // bucket is the slots of one key.
 type bucket[K comparable] struct {
-	idle   list
-	slots  int32
-	origin *origin[K]
-	key    K
+	idle, abandoned list
+	slots           int32
+	origin          *origin[K]
+	partition       *partition // nil if the key is in none
+	key             K
 }
 
-// table holds the slots and moves them between states. It knows no limits,
+// table holds the slots and moves them between states. It enforces no limit,
 // takes no lock and calls nothing.
 type table[K comparable, R any] struct {
 	usage
-	slots   []slot[K, R]
-	vacant  list
-	byMono  deadlines // of the idle slots
-	byWall  deadlines
-	buckets map[K]*bucket[K]
-	origins map[K]*origin[K]
-	tickets uint64
+	slots      []slot[K, R]
+	vacant     list
+	byMono     deadlines // of the idle slots
+	byWall     deadlines
+	buckets    map[K]*bucket[K]
+	origins    map[K]*origin[K]
+	partitions map[string]*partition
+	tickets    uint64
 }
 
 func (t *table[K, R]) init(size, maxIdle int) {
 	t.slots = make([]slot[K, R], size+1)
 	t.byMono, t.byWall = newDeadlines(size+1, maxIdle+1), newDeadlines(size+1, maxIdle+1)
-	t.buckets = map[K]*bucket[K]{}
-	t.origins = map[K]*origin[K]{}
+	t.buckets, t.origins, t.partitions = map[K]*bucket[K]{}, map[K]*origin[K]{}, map[string]*partition{}
 	for i := size; i > 0; i-- {
 		t.push(&t.vacant, poolScope, index(i))
 	}
@@ -71,17 +92,11 @@ func (t *table[K, R]) nextTicket() uint64 {
 	return t.tickets
 }
 
-// reserve turns a vacant slot into an opening for key.
-func (t *table[K, R]) reserve(key, originKey K, now instant) index {
-	b := t.buckets[key]
+// reserve turns a vacant slot into an opening.
+func (t *table[K, R]) reserve(at *place[K], now instant) index {
+	b := t.buckets[at.key]
 	if b == nil {
-		o := t.origins[originKey]
-		if o == nil {
-			o = &origin[K]{key: originKey}
-			t.origins[originKey] = o
-		}
-		b = &bucket[K]{key: key, origin: o}
-		t.buckets[key] = b
+		b = t.addBucket(at)
 	}
 	i := t.vacant.newest
 	t.unlink(&t.vacant, poolScope, i)
@@ -91,41 +106,71 @@ func (t *table[K, R]) reserve(key, originKey K, now instant) index {
 	return i
 }
 
+func (t *table[K, R]) addBucket(at *place[K]) *bucket[K] {
+	b := &bucket[K]{key: at.key, origin: t.origins[at.origin], partition: t.partitions[at.partition]}
+	t.buckets[at.key] = b
+	if b.origin == nil {
+		b.origin = &origin[K]{key: at.origin, limit: at.originLimit}
+		t.origins[at.origin] = b.origin
+	}
+	if at.partition == "" {
+		return b
+	}
+	if b.partition == nil {
+		b.partition = &partition{name: at.partition}
+		t.partitions[at.partition] = b.partition
+	}
+	b.partition.buckets++
+	return b
+}
+
 // enter puts a slot that is in no list into the lists of its new state.
 func (t *table[K, R]) enter(i index, to state, now instant) {
 	s := &t.slots[i]
 	s.state, s.since, s.ticket = to, now.mono, t.nextTicket()
-	o := s.bucket.origin
+	b := s.bucket
 	if to == idle {
 		t.push(&t.idle, poolScope, i)
-		t.push(&o.idle, originScope, i)
-		t.push(&s.bucket.idle, keyScope, i)
+		t.push(&b.origin.idle, originScope, i)
+		t.push(&b.idle, keyScope, i)
 		return
 	}
 	t.push(&t.busy, poolScope, i)
-	t.push(&o.busy, originScope, i)
+	t.push(&b.origin.busy, originScope, i)
+	if b.partition != nil {
+		t.push(&b.partition.busy, partitionScope, i)
+	}
 	if to == opening {
-		t.opening++
-		o.opening++
+		t.countOpening(b, 1)
 	}
 }
 
 // leave takes a slot out of the lists of its state.
 func (t *table[K, R]) leave(i index) {
 	s := &t.slots[i]
-	o := s.bucket.origin
+	b := s.bucket
 	if s.state == idle {
 		t.unlink(&t.idle, poolScope, i)
-		t.unlink(&o.idle, originScope, i)
-		t.unlink(&s.bucket.idle, keyScope, i)
+		t.unlink(&b.origin.idle, originScope, i)
+		t.unlink(&b.idle, keyScope, i)
 		t.unschedule(i)
 		return
 	}
 	t.unlink(&t.busy, poolScope, i)
-	t.unlink(&o.busy, originScope, i)
+	t.unlink(&b.origin.busy, originScope, i)
+	if b.partition != nil {
+		t.unlink(&b.partition.busy, partitionScope, i)
+	}
 	if s.state == opening {
-		t.opening--
-		o.opening--
+		t.countOpening(b, -1)
+	}
+}
+
+func (t *table[K, R]) countOpening(b *bucket[K], change int32) {
+	t.opening += change
+	b.origin.opening += change
+	if b.partition != nil {
+		b.partition.opening += change
 	}
 }
 
@@ -133,21 +178,51 @@ func (t *table[K, R]) leave(i index) {
 func (t *table[K, R]) fill(i index, resource R) {
 	s := &t.slots[i]
 	s.state, s.resource = leased, resource
-	t.opening--
-	s.bucket.origin.opening--
+	t.countOpening(s.bucket, -1)
 }
 
-// vacate frees a slot, and the state of its key and origin if it was their last.
-func (t *table[K, R]) vacate(i index) R {
+// setAbandoned marks an opening as going on without a caller, or with nil
+// unmarks it. Either way its last lease ends.
+func (t *table[K, R]) setAbandoned(i index, a *attempt[R]) {
+	s, move := &t.slots[i], t.push
+	if s.abandoned, s.ticket = a, t.nextTicket(); a == nil {
+		move = t.unlink
+	}
+	move(&t.abandoned, abandonedInPool, i)
+	move(&s.bucket.origin.abandoned, abandonedInOrigin, i)
+	move(&s.bucket.abandoned, keyScope, i)
+	if p := s.bucket.partition; p != nil {
+		move(&p.abandoned, abandonedInPartition, i)
+	}
+}
+
+// vacate frees a slot, and the state of its key, origin and partition if it was
+// their last.
+func (t *table[K, R]) vacate(i index) {
 	t.leave(i)
-	resource, b := t.slots[i].resource, t.slots[i].bucket
+	b := t.slots[i].bucket
 	t.slots[i] = slot[K, R]{}
 	t.push(&t.vacant, poolScope, i)
-	if b.slots--; b.slots == 0 {
-		delete(t.buckets, b.key)
+	if b.slots--; b.slots > 0 {
+		return
 	}
-	if b.origin.total() == 0 {
-		delete(t.origins, b.origin.key)
+	delete(t.buckets, b.key)
+	t.forgetIfUnused(b.origin)
+	if p := b.partition; p != nil {
+		if p.buckets--; p.buckets == 0 {
+			delete(t.partitions, p.name)
+		}
 	}
-	return resource
+}
+
+func (t *table[K, R]) countLive(o *origin[K], change int32) {
+	t.live += change
+	o.live += change
+	t.forgetIfUnused(o)
+}
+
+func (t *table[K, R]) forgetIfUnused(o *origin[K]) {
+	if o.total() == 0 && o.live == 0 {
+		delete(t.origins, o.key)
+	}
 }
