@@ -4,15 +4,22 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/conns"
 	"github.com/silkpool/silkpool/internal/dial"
+	"github.com/silkpool/silkpool/internal/exchange"
 	"github.com/silkpool/silkpool/pool"
 	"github.com/silkpool/silkpool/proxy"
 )
@@ -23,19 +30,28 @@ import (
 // unlimited where a default is given.
 type Config struct {
 	// MaxTotal bounds opening, leased and idle connections together, at 1 to
-	// 65,536. The default is 32, or if larger, MaxIdle or 4 times MaxPerOrigin.
+	// 65,536. The default is the largest of 32, MaxIdle, and 4 times MaxPerOrigin
+	// or MaxPerPartition, plus the limits set in Origins.
 	MaxTotal int
 	// MaxPerOrigin bounds them for one scheme, host and port, and so bounds the
 	// requests in flight there. The default is 8.
 	MaxPerOrigin int
-	// MaxIdle bounds the idle ones. The default is the largest of 16, half of
-	// MaxTotal, and MaxPerOrigin.
+	// Origins gives some origins terms of their own. A key is a scheme, a host and
+	// an optional port, in any case: "https://pay.example.com".
+	Origins map[string]OriginConfig
+	// MaxPerPartition bounds the opening and leased connections of each partition
+	// named by WithPartition, over all origins. It reserves nothing, and protects a
+	// shared origin only if it is below MaxPerOrigin. The default is no limit.
+	MaxPerPartition int
+	// MaxIdle bounds the idle connections. The default is the largest of 16, half
+	// of MaxTotal, MaxPerOrigin and the limits set in Origins.
 	MaxIdle int
 	// DisableKeepAlives uses each connection for one request.
 	DisableKeepAlives bool
 
 	// IdleConnTimeout is how long a connection may stay idle. A server's
-	// Keep-Alive hint shortens it. The default is 30 s.
+	// Keep-Alive hint shortens it, and so does its closing one under a request.
+	// The default is 30 s.
 	IdleConnTimeout time.Duration
 	// MaxConnLifetime retires a connection of this age, less up to a tenth at
 	// random. It never cuts an exchange. The default is no limit.
@@ -47,6 +63,10 @@ type Config struct {
 	// OpenTimeout bounds the dial, the proxy handshake and TLS together, with
 	// ErrOpeningExpired. The default is 30 s.
 	OpenTimeout time.Duration
+	// FinishOpenings lets an opening go on when its request gives up, so that
+	// deadlines shorter than a handshake do not fail for ever. The connection then
+	// becomes idle. Such an opening gives way to any request that needs its slot.
+	FinishOpenings bool
 	// TLSHandshakeTimeout bounds each TLS handshake. The default is 10 s.
 	TLSHandshakeTimeout time.Duration
 	// ResponseHeaderTimeout bounds the wait from the end of the request to the
@@ -55,22 +75,22 @@ type Config struct {
 	// ExpectContinueTimeout is how long a request with "Expect: 100-continue"
 	// holds its body back. The default is 1 s; negative means no wait.
 	ExpectContinueTimeout time.Duration
-	// StallTimeout bounds one blocked read of a response body, and one blocked
-	// write of an upload. Time that the caller takes does not count, nor does the
-	// wait for the head. The default is no limit.
+	// StallTimeout bounds a wait on the peer in which no byte moves in either
+	// direction. Time that the caller takes does not count, nor does the wait for
+	// the head. The default is no limit.
 	StallTimeout time.Duration
 	// DrainOnClose makes Body.Close first read up to 64 KiB of what is left, for
 	// at most this long, to save the connection. By default Close never reads.
 	DrainOnClose time.Duration
 
 	// MaxResponseHeaderBytes bounds a response head, with the 1xx heads before
-	// it, and a proxy's reply. The default is 1 MiB.
+	// it, a trailer section, and a proxy's reply. The default is 1 MiB.
 	MaxResponseHeaderBytes int64
 	// DisableCompression stops the Transport from asking for gzip and decoding it.
 	DisableCompression bool
 
-	// TLSClientConfig configures TLS. Its NextProtos is ignored: only http/1.1
-	// is offered.
+	// TLSClientConfig configures TLS. ALPN offers its NextProtos less "h2", and
+	// then "http/1.1".
 	TLSClientConfig *tls.Config
 	// Dialer sets the source address, resolver, keep-alive and Control of the
 	// connections to origins and proxies. Its Timeout is for each address, and its
@@ -78,7 +98,7 @@ type Config struct {
 	// Control, and invalid beside DialContext or DialTLSContext.
 	Dialer *net.Dialer
 	// DialContext opens TCP connections in place of net.Dialer. If it wraps its
-	// connections, each takes a goroutine while idle.
+	// connections, their reads and writes take goroutines, and so does idling.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 	// DialTLSContext opens the first hop whenever that is TLS, handshake included.
 	// Prefer DialContext with TLSClientConfig: in a session made here, the check
@@ -111,6 +131,52 @@ type Config struct {
 	// proxy guards the names that it resolves. AllowAddr still sees direct
 	// connections and origins given as IP literals, but not the proxy's address.
 	ProxyChecksAddrs bool
+
+	// Logger gets one warning for each response body that is dropped unclosed, with
+	// its method, origin and path. It gets nothing else. The default is silence.
+	Logger *slog.Logger
+	// TrackCallers records the stack of each request, for that warning and for the
+	// runtime/pprof profile "silkpool.inflight", which shows who holds the slots.
+	TrackCallers bool
+}
+
+// OriginConfig is an entry in Config.Origins. A field that is set replaces
+// Config's field of that name.
+type OriginConfig struct {
+	MaxPerOrigin    int
+	IdleConnTimeout time.Duration
+	// TLSClientConfig is never used with a proxy, and shares no resumed session
+	// with another origin.
+	TLSClientConfig *tls.Config
+}
+
+// LogValue shows the fields that are set, by name. Functions, TLS configs and
+// headers, which may hold secrets, show only as "set".
+func (c Config) LogValue() slog.Value { return setFields(reflect.ValueOf(c)) }
+
+func setFields(config reflect.Value) slog.Value {
+	var attrs []slog.Attr
+	for field, value := range config.Fields() {
+		if value.IsZero() {
+			continue
+		}
+		shown := slog.StringValue("set")
+		switch value := value.Interface().(type) {
+		case bool, int, int64, time.Duration:
+			shown = slog.AnyValue(value)
+		case map[string]string:
+			shown = slog.AnyValue(maps.Clone(value))
+		case map[string]OriginConfig:
+			var entries []slog.Attr
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				origin, _ := dial.ParseOrigin(key) // an invalid key may hold a password
+				entries = append(entries, slog.Attr{Key: cmp.Or(origin.String(), "invalid"), Value: setFields(reflect.ValueOf(value[key]))})
+			}
+			shown = slog.GroupValue(entries...)
+		}
+		attrs = append(attrs, slog.Attr{Key: field.Name, Value: shown})
+	}
+	return slog.GroupValue(attrs...)
 }
 
 // Validate returns a *ConfigError for the first field that is out of range or
@@ -119,8 +185,10 @@ func (c Config) Validate() error {
 	ceiling := cmp.Or(c.MaxTotal, pool.MaxSlots)
 	return cmp.Or(
 		checkCount("MaxTotal", c.MaxTotal, pool.MaxSlots, ""),
-		checkCount("MaxPerOrigin", c.MaxPerOrigin, ceiling, ", within MaxTotal"),
-		checkCount("MaxIdle", c.MaxIdle, ceiling, ", within MaxTotal"),
+		checkCount("MaxPerOrigin", c.MaxPerOrigin, ceiling, "; it is bounded by MaxTotal, and ConfigFrom sets it from MaxConnsPerHost, or to 1024"),
+		checkCount("MaxPerPartition", c.MaxPerPartition, ceiling, "; it is bounded by MaxTotal"),
+		checkCount("MaxIdle", c.MaxIdle, ceiling, "; it is bounded by MaxTotal, and ConfigFrom sets it from MaxIdleConns"),
+		c.checkOrigins(ceiling),
 		checkSign("IdleConnTimeout", c.IdleConnTimeout),
 		checkSign("MaxConnLifetime", c.MaxConnLifetime),
 		checkSign("MaxRequestsPerConn", c.MaxRequestsPerConn),
@@ -138,7 +206,7 @@ func (c Config) Validate() error {
 
 func checkCount(field string, value, most int, note string) error {
 	if value < 0 || value > most {
-		return &ConfigError{field, fmt.Sprintf("is %d, want 1 to %d%s (or 0 for the default)", value, most, note)}
+		return &ConfigError{field, fmt.Sprintf("is %d, want 1 to %d (or 0 for the default)%s", value, most, note)}
 	}
 	return nil
 }
@@ -146,6 +214,29 @@ func checkCount(field string, value, most int, note string) error {
 func checkSign[T ~int | ~int64](field string, value T) error {
 	if value < 0 {
 		return &ConfigError{field, fmt.Sprintf("is %v, want 0 or more", value)}
+	}
+	return nil
+}
+
+func (c *Config) checkOrigins(ceiling int) error {
+	seen := map[dial.Origin]bool{}
+	for _, key := range slices.Sorted(maps.Keys(c.Origins)) {
+		origin, err := dial.ParseOrigin(key)
+		var problem string
+		switch entry := c.Origins[key]; {
+		case err != nil:
+			problem = "has a key that " + err.Error()
+		case seen[origin]:
+			problem = fmt.Sprintf("has two keys for %v, want one", origin)
+		case entry.MaxPerOrigin < 0 || entry.MaxPerOrigin > ceiling:
+			problem = fmt.Sprintf("gives %v a MaxPerOrigin of %d, want 1 to %d (or 0 for Config's); it is bounded by MaxTotal", origin, entry.MaxPerOrigin, ceiling)
+		case entry.IdleConnTimeout < 0:
+			problem = fmt.Sprintf("gives %v an IdleConnTimeout of %v, want 0 or more", origin, entry.IdleConnTimeout)
+		default:
+			seen[origin] = true
+			continue
+		}
+		return &ConfigError{"Origins", problem}
 	}
 	return nil
 }
@@ -185,9 +276,13 @@ func (c *Config) checkGuard() error {
 
 // withDefaults fills in the zero fields of a valid Config.
 func (c Config) withDefaults() Config {
-	c.MaxTotal = cmp.Or(c.MaxTotal, min(max(32, 4*c.MaxPerOrigin, c.MaxIdle), pool.MaxSlots))
+	var sum, largest int // of the limits set in Origins
+	for _, entry := range c.Origins {
+		sum, largest = min(sum+entry.MaxPerOrigin, pool.MaxSlots), max(largest, entry.MaxPerOrigin)
+	}
+	c.MaxTotal = cmp.Or(c.MaxTotal, min(max(32, 4*c.MaxPerOrigin, 4*c.MaxPerPartition, c.MaxIdle)+sum, pool.MaxSlots))
 	c.MaxPerOrigin = cmp.Or(c.MaxPerOrigin, min(8, c.MaxTotal))
-	c.MaxIdle = cmp.Or(c.MaxIdle, min(max(16, c.MaxTotal/2, c.MaxPerOrigin), c.MaxTotal))
+	c.MaxIdle = cmp.Or(c.MaxIdle, min(max(16, c.MaxTotal/2, c.MaxPerOrigin, largest), c.MaxTotal))
 	if c.DisableKeepAlives {
 		c.MaxIdle = 0
 	}
@@ -200,9 +295,40 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-func (c *Config) dialOptions() dial.Options {
+// byOrigin returns one part of each entry in Origins.
+func byOrigin[T any](c *Config, part func(OriginConfig) T) map[dial.Origin]T {
+	parts := make(map[dial.Origin]T, len(c.Origins))
+	for key, entry := range c.Origins {
+		origin, _ := dial.ParseOrigin(key)
+		parts[origin] = part(entry)
+	}
+	return parts
+}
+
+func (c *Config) forConns(routes *dial.Router) conns.Options {
+	return conns.Options{
+		MaxTotal: c.MaxTotal, MaxPerOrigin: c.MaxPerOrigin, MaxPerPartition: c.MaxPerPartition, MaxIdle: c.MaxIdle,
+		IdleConnTimeout: c.IdleConnTimeout, MaxConnLifetime: c.MaxConnLifetime, MaxRequestsPerConn: c.MaxRequestsPerConn,
+		OpenTimeout: c.OpenTimeout, FinishOpenings: c.FinishOpenings, Logger: c.Logger, TrackCallers: c.TrackCallers,
+		Router: routes, Refuse: new(refuser).refuse,
+		Origins: byOrigin(c, func(o OriginConfig) conns.Terms {
+			return conns.Terms{MaxPerOrigin: o.MaxPerOrigin, IdleConnTimeout: o.IdleConnTimeout}
+		}),
+	}
+}
+
+func (c *Config) forExchange() exchange.Options {
+	return exchange.Options{
+		DisableCompression: c.DisableCompression, DisableKeepAlives: c.DisableKeepAlives,
+		ExpectContinueTimeout: c.ExpectContinueTimeout, ResponseHeaderTimeout: c.ResponseHeaderTimeout,
+		StallTimeout: c.StallTimeout, DrainOnClose: c.DrainOnClose, MaxResponseHeaderBytes: c.MaxResponseHeaderBytes,
+	}
+}
+
+func (c *Config) forDial() dial.Options {
 	return dial.Options{
-		Dialer: c.Dialer, DialContext: c.DialContext, DialTLSContext: c.DialTLSContext,
+		OriginTLS: byOrigin(c, func(o OriginConfig) *tls.Config { return o.TLSClientConfig }),
+		Dialer:    c.Dialer, DialContext: c.DialContext, DialTLSContext: c.DialTLSContext,
 		TLSClientConfig: c.TLSClientConfig, ProxyTLSClientConfig: c.ProxyTLSClientConfig, TLSHandshakeTimeout: c.TLSHandshakeTimeout,
 		Proxy: c.Proxy, UnixSockets: c.UnixSockets, AllowAddr: c.AllowAddr,
 		Connect: proxy.ConnectOptions{
@@ -219,3 +345,58 @@ func (c *Config) dialOptions() dial.Options {
 // An IPv4-mapped, NAT64 (64:ff9b::/96) or 6to4 address is as public as the IPv4
 // address in it. Teredo, IPv4-compatible and zoned addresses never are.
 func PublicAddr(ap netip.AddrPort) bool { return dial.IsPublic(ap) }
+
+// An http.Transport queues where silkpool refuses, so the limits that it leaves
+// open become generous ones.
+const (
+	migratedPerOrigin = 1024
+	migratedTotal     = 4 * migratedPerOrigin
+	migratedHeadBytes = 10 << 20
+)
+
+// ConfigFrom returns a valid Config that behaves like t, as far as one can.
+//
+// MaxConnsPerHost becomes MaxPerOrigin, or 1,024 if it is unlimited; requests
+// beyond it are refused, not queued. MaxTotal is at least 4,096. Unlimited idle,
+// opening and handshake times take silkpool's defaults. FinishOpenings is set.
+// HTTP/2 settings, buffer sizes and registered protocols are left behind. If
+// t.Protocols rules out HTTP/1, every request fails and says so.
+func ConfigFrom(t *http.Transport) Config {
+	t = cmp.Or(t, new(http.Transport))
+	c := Config{
+		MaxPerOrigin:           cmp.Or(min(max(t.MaxConnsPerHost, 0), pool.MaxSlots), migratedPerOrigin),
+		MaxIdle:                min(max(t.MaxIdleConns, 0), pool.MaxSlots),
+		DisableKeepAlives:      t.DisableKeepAlives || t.MaxIdleConnsPerHost < 0,
+		IdleConnTimeout:        max(t.IdleConnTimeout, 0),
+		TLSHandshakeTimeout:    max(t.TLSHandshakeTimeout, 0),
+		ResponseHeaderTimeout:  max(t.ResponseHeaderTimeout, 0),
+		ExpectContinueTimeout:  cmp.Or(t.ExpectContinueTimeout, -1),
+		MaxResponseHeaderBytes: cmp.Or(max(t.MaxResponseHeaderBytes, 0), migratedHeadBytes),
+		DisableCompression:     t.DisableCompression,
+		FinishOpenings:         true,
+		TLSClientConfig:        t.TLSClientConfig,
+		//lint:ignore SA1019 the programs being migrated still set it
+		DialContext: adaptDialer(t.DialContext, t.Dial),
+		//lint:ignore SA1019 the programs being migrated still set it
+		DialTLSContext:         adaptDialer(t.DialTLSContext, t.DialTLS),
+		Proxy:                  t.Proxy,
+		ProxyConnectHeader:     t.ProxyConnectHeader,
+		GetProxyConnectHeader:  t.GetProxyConnectHeader,
+		OnProxyConnectResponse: t.OnProxyConnectResponse,
+	}
+	c.MaxTotal = min(max(migratedTotal, 4*c.MaxPerOrigin, c.MaxIdle), pool.MaxSlots)
+	if p := t.Protocols; p != nil && !p.HTTP1() && (p.HTTP2() || p.UnencryptedHTTP2()) {
+		// Proxy is the one hook that every request passes before any dial.
+		c.Proxy = func(*http.Request) (*url.URL, error) { return nil, errNeedsH2 }
+	}
+	return c
+}
+
+var errNeedsH2 = errors.New("silkpool: the http.Transport given to ConfigFrom allows only HTTP/2, and silkpool speaks HTTP/1 only")
+
+func adaptDialer(current dial.Func, legacy func(network, addr string) (net.Conn, error)) dial.Func {
+	if current != nil || legacy == nil {
+		return current
+	}
+	return func(_ context.Context, network, addr string) (net.Conn, error) { return legacy(network, addr) }
+}

@@ -2,17 +2,19 @@ package silkpool
 
 import (
 	"fmt"
+	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/httperr"
-	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/pool"
 )
 
 // Match these with errors.Is. Each has a type of its own, with an ErrorType
-// method that gives telemetry a short fixed name.
+// method that gives telemetry a short fixed name. ErrPoolClosed, ErrInvalidConfig
+// and ErrAddrDenied also have a RetryableError method that returns false, which
+// the AWS SDK asks.
 var (
 	// ErrPoolFull is matched by a *PoolFullError. This hop wrote nothing, but an
 	// earlier hop of a redirect may have: only a Receipt says whether the request
@@ -22,30 +24,30 @@ var (
 	// ErrPoolClosed is returned after Close or Shutdown. This hop wrote nothing,
 	// but an earlier hop of a redirect may have: only a Receipt says whether the
 	// request may be sent again.
-	ErrPoolClosed error = poolClosedError{}
+	ErrPoolClosed error = httperr.ErrPoolClosed
 
 	// ErrInvalidConfig is matched by a *ConfigError.
 	ErrInvalidConfig error = &ConfigError{}
 
 	// ErrOpeningExpired is returned when opening a connection outlasts
 	// Config.OpenTimeout. It is a timeout.
-	ErrOpeningExpired error = openingExpiredError{}
+	ErrOpeningExpired error = httperr.ErrOpeningExpired
 
 	// ErrReusedConnClosed is matched when a reused connection ends before the
 	// first byte of the response. Usually the server closed it as idle while the
-	// request was on its way, but the server may also have acted on the request.
-	// The error wraps its cause.
+	// request was on its way, but the server may also have acted on the request:
+	// [Receipt.Unprocessed] can often tell. The error wraps its cause.
 	ErrReusedConnClosed error = reusedConnClosedError{}
 
 	// ErrAddrDenied is matched when Config.AllowAddr refuses an address.
 	ErrAddrDenied error = dial.DeniedError{}
 
 	// ErrAborted ends the exchanges that Shutdown stops waiting for.
-	ErrAborted error = abortedError{}
+	ErrAborted error = httperr.ErrAborted
 )
 
-// PoolFullError is a refusal. Its counts cover the origin if Limit is
-// pool.LimitPerOrigin, and otherwise the whole pool.
+// PoolFullError is a refusal. Its counts cover what Limit does: the origin, the
+// partition, or else the whole pool.
 //
 // Mostly Opening points to a stalled dial. A large OldestAge points to a slow
 // upstream or an unclosed body, and a small one to a limit that is too low.
@@ -59,12 +61,19 @@ type PoolFullError struct {
 	// leased for longest.
 	OldestOrigin string
 	OldestAge    time.Duration
+	// OldestUnread tells that it holds a response whose body nobody is reading.
+	OldestUnread bool
+	// Partition is the request's, whichever limit refused. The error's text leaves it out.
+	Partition string
+	// Redirected tells that the request follows a redirect, so an earlier hop was sent.
+	Redirected bool
 }
 
 var limitFields = map[pool.Limit]string{
-	pool.LimitTotal:     "MaxTotal",
-	pool.LimitPerOrigin: "MaxPerOrigin",
-	pool.LimitIdle:      "MaxIdle",
+	pool.LimitTotal:        "MaxTotal",
+	pool.LimitPerOrigin:    "MaxPerOrigin",
+	pool.LimitPerPartition: "MaxPerPartition",
+	pool.LimitIdle:         "MaxIdle",
 }
 
 // Error names the Config field to raise.
@@ -80,8 +89,17 @@ func (e *PoolFullError) Error() string {
 	if e.OldestOrigin != "" {
 		text += fmt.Sprintf(", the oldest for %v by %s", e.OldestAge.Round(time.Millisecond), e.OldestOrigin)
 	}
+	if e.OldestUnread {
+		text += ", a response that nobody is reading (is its body unclosed?)"
+	}
+	if e.Limit == pool.LimitPerOrigin {
+		text += "; if Config.Origins sets the limit for this origin, raise it there"
+	}
 	return text
 }
+
+// Temporary tells retry libraries to try again, unless an earlier hop was sent.
+func (e *PoolFullError) Temporary() bool { return !e.Redirected }
 
 // Is matches ErrPoolFull.
 func (e *PoolFullError) Is(target error) bool { return target == ErrPoolFull }
@@ -107,35 +125,11 @@ func (e *ConfigError) Error() string {
 // Is matches ErrInvalidConfig.
 func (e *ConfigError) Is(target error) bool { return target == ErrInvalidConfig }
 
+// RetryableError returns false: no retry can mend it.
+func (e *ConfigError) RetryableError() bool { return false }
+
 // ErrorType returns "invalid_config".
 func (e *ConfigError) ErrorType() string { return "invalid_config" }
-
-type poolClosedError struct{}
-
-func (poolClosedError) Error() string     { return "silkpool: pool closed" }
-func (poolClosedError) ErrorType() string { return "pool_closed" }
-
-type openingExpiredError struct{ httperr.Expired }
-
-func (openingExpiredError) Error() string {
-	return "silkpool: timeout opening a connection (Config.OpenTimeout)"
-}
-func (openingExpiredError) ErrorType() string { return "opening_expired" }
-
-type stallError struct {
-	httperr.Expired
-	doing string
-}
-
-func (e stallError) Error() string {
-	return "silkpool: timeout " + e.doing + ": no progress within Config.StallTimeout"
-}
-func (stallError) ErrorType() string { return "stall_timeout" }
-
-var (
-	errReadStalled  error = stallError{doing: "reading the response body"}
-	errWriteStalled error = stallError{doing: "writing the request"}
-)
 
 type reusedConnClosedError struct{ cause error }
 
@@ -153,19 +147,20 @@ func (reusedConnClosedError) Is(target error) bool {
 }
 func (reusedConnClosedError) ErrorType() string { return "reused_conn_closed" }
 
-type abortedError struct{}
-
-func (abortedError) Error() string     { return "silkpool: exchange aborted by Shutdown" }
-func (abortedError) ErrorType() string { return "aborted" }
-
 // refuser makes refusals. They come in storms, when the process is at its
 // busiest, so it remembers the name of the last origin.
 type refuser struct{ last atomic.Pointer[namedOrigin] }
 
 type namedOrigin struct {
-	origin observe.Origin
+	origin dial.Origin
 	name   string
 }
+
+// newRefusal is a refusal that only its own request has seen. Any other
+// *PoolFullError, such as one that a dialer returns, is not ours to change.
+type newRefusal PoolFullError
+
+func (r *newRefusal) Error() string { return (*PoolFullError)(r).Error() }
 
 func (r *refuser) refuse(k dial.Key, full pool.FullError[dial.Key]) error {
 	last := r.last.Load()
@@ -173,8 +168,8 @@ func (r *refuser) refuse(k dial.Key, full pool.FullError[dial.Key]) error {
 		last = &namedOrigin{k.Origin, k.Origin.String()}
 		r.last.Store(last)
 	}
-	refusal := &PoolFullError{
-		Origin: last.name, Limit: full.Limit, Max: full.Max,
+	refusal := &newRefusal{
+		Origin: last.name, Partition: k.Partition, Limit: full.Limit, Max: full.Max,
 		Opening: full.Opening, Leased: full.Leased, OldestOrigin: last.name, OldestAge: full.OldestAge,
 	}
 	if oldest := full.OldestOrigin.Origin; oldest != k.Origin {
@@ -183,13 +178,13 @@ func (r *refuser) refuse(k dial.Key, full pool.FullError[dial.Key]) error {
 	return refusal
 }
 
-// fromPool restates an error of the pool in the Transport's terms.
-func fromPool(err error) error {
-	switch err {
-	case pool.ErrClosed:
-		return ErrPoolClosed
-	case pool.ErrOpeningExpired:
-		return ErrOpeningExpired
+// describeRefusal adds what the pool cannot know. It returns any other error as it is.
+func (t *Transport) describeRefusal(err error, req *http.Request, key dial.Key) error {
+	refusal, ok := err.(*newRefusal)
+	if !ok {
+		return err
 	}
-	return err
+	refusal.Redirected = req.Response != nil
+	refusal.OldestUnread = t.conns.OldestUnread(key, refusal.Limit)
+	return (*PoolFullError)(refusal)
 }

@@ -2,19 +2,18 @@ package silkpool
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net/http"
-	"net/http/httptrace"
+	"sync"
 
-	"github.com/silkpool/silkpool/h1"
-	"github.com/silkpool/silkpool/internal/drainlink"
+	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/call"
+	"github.com/silkpool/silkpool/internal/conns"
+	"github.com/silkpool/silkpool/internal/dial"
+	"github.com/silkpool/silkpool/internal/exchange"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/observe"
-	"github.com/silkpool/silkpool/internal/scratch"
 )
-
-// errStale says that an idle connection failed its check, with nothing written.
-var errStale = errors.New("silkpool: stale connection")
 
 // RoundTrip sends one request on at most one connection. It never waits for
 // capacity and never sends again. It always closes the request's body.
@@ -25,175 +24,130 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return t.ready().roundTrip(req, nil)
 }
 
-func (t *Transport) roundTrip(req *http.Request, report *observe.Conn) (resp *http.Response, err error) {
-	receipt := receiptOf(req.Context())
-	receipt.noteBegin()
-	x := newExchange(t, req)
-	defer func() {
-		receipt.noteReturn(x.wrote, x.used.Reused)
-		if report != nil {
-			*report = x.describeConn()
-		}
-		if resp == nil {
-			x.giveUp() // a panic in a hook comes through here too
-		}
-		x.recycle()
-	}()
+// trip is the three owners of one request, in one recyclable allocation.
+type trip struct {
+	call     call.Call         // owns cancellation
+	seat     conns.Seat        // owns the slot
+	exchange exchange.Exchange // owns the wire
 
-	if err := x.prepare(); err != nil {
+	unprocessed bool // what was written provably did not reach the application
+}
+
+var trips = sync.Pool{New: func() any { return new(trip) }}
+
+func (t *Transport) roundTrip(req *http.Request, used *observe.Conn) (resp *http.Response, err error) {
+	r, receipt := trips.Get().(*trip), receiptOf(req.Context())
+	r.call.Begin(req)
+	receipt.noteBegin()
+	defer func() { r.leave(resp != nil, receipt) }() // after a panic or Goexit too
+
+	if err := t.prepare(r, req); err != nil {
 		return nil, err
 	}
-	// Passing over a stale connection is no replay: it has not been written to.
-	for err = errStale; err == errStale; {
-		if err = x.checkOut(); err == nil {
-			err = x.send()
-		}
+	if err := t.send(r, req, used); err != nil {
+		return nil, r.explain(err)
 	}
-	if err == nil {
-		resp, err = x.receive()
-	}
+	reply, err := r.exchange.ReadHead()
 	if err != nil {
-		return nil, x.explain(err)
+		r.unprocessed = receipt != nil && r.seat.Unprocessed(err.(httperr.ConnError))
+		return nil, r.explain(err)
+	}
+	r.seat.Receive(&reply.Response)
+	if resp, err = r.exchange.Deliver(reply); err != nil {
+		return nil, r.explain(err)
 	}
 	return resp, nil
 }
 
 // prepare does all that can fail without a connection.
-func (x *exchange) prepare() (err error) {
-	cfg := &x.t.cfg
-	if x.t.invalid != nil {
-		return x.t.invalid
+func (t *Transport) prepare(r *trip, req *http.Request) (err error) {
+	if t.invalid != nil {
+		return t.invalid
 	}
-	if err := validate(x.req); err != nil {
+	if err := exchange.Validate(req); err != nil {
 		return err
 	}
-	if x.ctx.Err() != nil {
-		return x.explain(nil)
+	if err := r.call.Context.Err(); err != nil {
+		return r.call.Explain(err)
 	}
-	if x.to, err = x.t.routes.Route(x.req); err != nil {
+	to := &r.seat.To
+	if *to, err = t.route(req); err != nil {
 		return err
 	}
-	opts := h1.Options{
-		OfferGzip:       !cfg.DisableCompression,
-		Close:           cfg.DisableKeepAlives,
-		ContinueTimeout: cfg.ExpectContinueTimeout,
-		Trace:           x.trace,
-	}
-	opts.ProxyAuthorization, opts.Forward = x.to.Forwards()
-	x.prepared = true
-	if err := x.out.Prepare(x.req, opts); err != nil {
+	proxyAuth, forward := to.Forwards()
+	if err := r.exchange.Prepare(&r.call, req, &t.wire, proxyAuth, forward); err != nil {
 		return err
 	}
-	if x.trace != nil && x.trace.GetConn != nil {
-		x.trace.GetConn(x.to.FirstHop())
+	if trace := r.call.Trace; trace != nil && trace.GetConn != nil {
+		trace.GetConn(to.FirstHop())
 	}
 	return nil
 }
 
-// checkOut gives the exchange a connection, idle or new.
-func (x *exchange) checkOut() error {
-	if isClosed(x.cancel) {
-		return x.canceled(httperr.ErrCanceledConnecting)
-	}
-	slot, err := x.t.conns.Checkout(x.ctx, x.to.Key)
-	if err != nil {
-		return fromPool(err)
-	}
-	if !slot.Reused {
-		ctx, stop := x.openingContext()
-		defer stop()
-		if err := x.t.open(ctx, &slot, x.to); err != nil {
+func (t *Transport) route(req *http.Request) (to dial.Target, err error) {
+	to, err = t.routes.Route(req)
+	to.Key.Partition, _ = req.Context().Value(partitionKey{}).(string)
+	return to, err
+}
+
+// send acquires a connection and starts the request on it. Passing over a stale
+// one is no replay: it has not been written to.
+func (t *Transport) send(r *trip, req *http.Request, used *observe.Conn) error {
+	for {
+		if err := t.conns.Acquire(&r.seat, &r.call, req); err != nil {
+			return t.describeRefusal(err, req, r.seat.To.Key)
+		}
+		if used != nil {
+			*used = r.seat.Describe()
+		}
+		if err := r.exchange.Send(r.seat.Socket()); err != exchange.ErrStale {
+			return err
+		}
+		if used != nil {
+			*used = observe.Conn{}
+		}
+		if err := r.seat.DropStale(); err != nil {
 			return err
 		}
 	}
-	return x.attach(slot)
 }
 
-// send writes the request, or starts its upload. It returns errStale, having
-// dropped the connection, if that turns out to be dead or to have spoken.
-func (x *exchange) send() (err error) {
-	c, unchecked := x.slot.Resource, x.slot.Reused
-	x.out.Probe()
-	if x.trace != nil {
-		// Hooks must hear only of the connection that is used, before they hear of the head.
-		if unchecked && !c.Quiet() {
-			return x.dropStale()
-		}
-		if unchecked = false; x.trace.GotConn != nil {
-			x.trace.GotConn(httptrace.GotConnInfo{Conn: c.NetConn(), Reused: x.slot.Reused, WasIdle: x.slot.Reused, IdleTime: x.slot.IdleFor})
-		}
-	}
-	if x.encoded == nil {
-		x.buf = scratch.Get()
-		if x.encoded, err = x.out.Encode(x.buf[:0]); err != nil {
-			return err
-		}
-	}
-	return x.transmit(unchecked)
-}
-
-// delivery is a Response and what usually hangs from it, in one allocation.
-type delivery struct {
-	resp   http.Response
-	body   body
-	values [8]string
-}
-
-// receive reads the head, and decides who holds the connection from here on.
-func (x *exchange) receive() (*http.Response, error) {
-	x.releaseEncoded()
-	c, d := x.slot.Resource, new(delivery)
-	resp := &d.resp
-	x.in.Reset(x, &x.out, x.t.cfg.MaxResponseHeaderBytes)
-	if err := x.in.ReadHead(resp, d.values[:]); err != nil {
-		return nil, x.headError(err)
-	}
-	x.noteHead()
-	resp.Request, resp.TLS = x.req, c.tls
-	x.lastUse = x.to.ClosesUnannounced(resp)
-
+// explain ends a failed call, and ranks its errors: the context's cause, the
+// cause that ended the call first, a reused connection that closed, a broken one,
+// and last err itself.
+func (r *trip) explain(err error) error {
+	r.call.End(call.Ending{Why: call.Failed, Cause: err})
+	aside.Raise(r.call.Cause())
+	err = r.call.Explain(err)
+	failure, ok := err.(httperr.ConnError)
 	switch {
-	case x.in.Verdict(true) == h1.Upgraded:
-		stream, err := x.handOver()
-		if err != nil {
-			return nil, err
-		}
-		resp.Body = stream
-	case x.in.Ended():
-		resp.Body = http.NoBody
-		if x.complete() {
-			drainlink.MarkReusable(resp)
-		}
-	case x.in.Whole() && x.requestEnded():
-		resp.Body = d.body.copyOut(x, resp)
-	default:
-		// A Header that the caller keeps holds d, which must not hold the body in turn.
-		resp = new(*resp)
-		resp.Body = streamBody(x, resp)
+	case !ok:
+		return err
+	case failure.HungUp() && r.seat.Reused():
+		return reusedConnClosedError{failure.Err}
+	case failure.HungUp() && r.seat.MayNeedH2():
+		return fmt.Errorf("%w (the server declined http/1.1 and may need HTTP/2; silkpool speaks HTTP/1 only)", failure.Plain())
 	}
-	return resp, nil
+	return r.seat.To.Redact(failure.Plain())
 }
 
-// headError turns a failure to read the head into the error that callers know.
-func (x *exchange) headError(err error) error {
-	switch {
-	case x.in.Began():
-		return httperr.Broken(err)
-	case x.slot.Reused && httperr.IsHangup(err):
-		return x.reusedConnClosed(err)
+func (r *trip) leave(delivered bool, receipt *Receipt) {
+	defer receipt.noteReturn(r.exchange.Wrote(), r.unprocessed, r.seat.Reused())
+	if r.call.Leave(delivered) {
+		r.call.Reset()
+		r.seat, r.exchange, r.unprocessed = conns.Seat{}, exchange.Exchange{}, false
+		trips.Put(r)
 	}
-	return err
 }
 
-// explain returns what really ended the exchange: an I/O error is often only
-// the effect of a cancel or a timeout closing the connection.
-func (x *exchange) explain(err error) error {
-	if x.ctx.Err() != nil {
-		x.letClientTimeoutFire()
-		return context.Cause(x.ctx)
-	}
-	if cause := x.abortCause(); cause != nil {
-		return cause
-	}
-	return err
+type partitionKey struct{}
+
+// WithPartition names whom the requests under the returned context are for: a
+// tenant, a merchant, a priority. The innermost name counts, and "" clears it.
+//
+// Partitions never share a connection or a resumed TLS session, so
+// GetClientCertificate may choose by the context. They do share MaxTotal and
+// MaxPerOrigin, and Config.MaxPerPartition bounds each one.
+func WithPartition(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, partitionKey{}, name)
 }

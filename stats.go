@@ -1,35 +1,26 @@
 package silkpool
 
 import (
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/body"
+	"github.com/silkpool/silkpool/internal/conns"
+	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/pool"
-)
-
-// The reasons for closing a connection that neither pool nor h1 knows of.
-const (
-	reasonStale       pool.Reason = "stale"        // it failed the check before reuse
-	reasonPurged      pool.Reason = "purged"       // a newer sibling turned out to be closed
-	reasonMaxRequests pool.Reason = "max_requests" // Config.MaxRequestsPerConn
-	reasonMaxLifetime pool.Reason = "max_lifetime" // Config.MaxConnLifetime
-	reasonCanceled    pool.Reason = "canceled"
-	reasonTimeout     pool.Reason = "timeout"
-	reasonError       pool.Reason = "error" // of the network, the framing or the request body
-	reasonDecoder     pool.Reason = "decoder_failed"
-	reasonDrainCap    pool.Reason = "drain_cap"
-	reasonLeaked      pool.Reason = "leaked"
-	reasonAborted     pool.Reason = "aborted"
 )
 
 // Stats is one consistent snapshot of a Transport. Peak and the counters cover
 // its whole life, and only rise.
 type Stats struct {
 	// The limits in force, defaults included.
-	MaxTotal     int
-	MaxPerOrigin int
-	MaxIdle      int
+	MaxTotal        int
+	MaxPerOrigin    int
+	MaxPerPartition int // 0 if there is none
+	MaxIdle         int
 
 	Counts pool.Counts
 	// Peak is the most connections that were opening or leased at once.
@@ -39,11 +30,12 @@ type Stats struct {
 	OpenFailed uint64 // openings that failed, expired or were cancelled
 	// Reused counts checkouts of an idle connection, among them those that then
 	// found it dead and count under Closed["stale"].
-	Reused           uint64
-	RefusedTotal     uint64 // refusals by MaxTotal
-	RefusedPerOrigin uint64 // refusals by MaxPerOrigin
-	// Leaked counts response bodies that were dropped unclosed and reclaimed by
-	// the garbage collector. Any at all is a bug in the program.
+	Reused              uint64
+	RefusedTotal        uint64 // refusals by MaxTotal
+	RefusedPerOrigin    uint64 // refusals by MaxPerOrigin, or by an entry in Origins
+	RefusedPerPartition uint64 // refusals by MaxPerPartition
+	// Leaked counts streamed response bodies that the garbage collector found
+	// unclosed, even if a deadline had freed the slot. Any at all is a bug in the program.
 	Leaked uint64
 	// Closed counts connections by why they left the pool. docs/operations.md
 	// lists the reasons.
@@ -53,7 +45,7 @@ type Stats struct {
 	Origins []OriginStats
 }
 
-// OriginStats describes the connections to one origin, over all routes.
+// OriginStats describes the connections to one origin, over all routes and partitions.
 type OriginStats struct {
 	Origin  string // as "https://example.com:443"
 	Opening int
@@ -61,28 +53,50 @@ type OriginStats struct {
 	Idle    int
 	// OldestAge is the longest that one of them has been opening or leased.
 	OldestAge time.Duration
+	// MaxPerOrigin and IdleConnTimeout are those in force for it: by Config, by its
+	// entry in Origins, or as learned from a connection that it closed.
+	MaxPerOrigin    int
+	IdleConnTimeout time.Duration
 }
 
-// Stats returns a snapshot. Its cost grows with the number of origins.
+// Stats returns a snapshot. Its cost grows with the number of origins and partitions.
 func (t *Transport) Stats() Stats {
-	snapshot := t.ready().conns.Stats()
+	stats := t.ready().limits
+	snapshot, leaked := t.conns.Stats()
 	totals := snapshot.Totals
-	stats := Stats{
-		MaxTotal: t.cfg.MaxTotal, MaxPerOrigin: t.cfg.MaxPerOrigin, MaxIdle: t.cfg.MaxIdle,
-		Counts: snapshot.Counts, Peak: totals.Peak,
-		Opened: totals.Opened, OpenFailed: totals.OpenFailed, Reused: totals.Reused,
-		RefusedTotal: totals.RefusedTotal, RefusedPerOrigin: totals.RefusedPerOrigin,
-		Leaked: totals.Closed[reasonLeaked],
-		Closed: make(map[string]uint64, len(totals.Closed)),
-	}
+	stats.Counts, stats.Peak, stats.Leaked = snapshot.Counts, totals.Peak, leaked
+	stats.Opened, stats.OpenFailed, stats.Reused = totals.Opened, totals.OpenFailed, totals.Reused
+	stats.RefusedTotal, stats.RefusedPerOrigin, stats.RefusedPerPartition = totals.RefusedTotal, totals.RefusedPerOrigin, totals.RefusedPerPartition
+	stats.Closed = make(map[string]uint64, len(totals.Closed))
 	for reason, count := range totals.Closed {
 		stats.Closed[string(reason)] = count
 	}
 	for _, o := range snapshot.Origins {
+		terms := t.conns.TermsOf(o.Origin.Origin)
 		stats.Origins = append(stats.Origins, OriginStats{
 			Origin: o.Origin.Origin.String(), Opening: o.Opening, Leased: o.Leased, Idle: o.Idle, OldestAge: o.OldestAge,
+			MaxPerOrigin: terms.MaxPerOrigin, IdleConnTimeout: terms.IdleConnTimeout,
 		})
 	}
 	slices.SortFunc(stats.Origins, func(a, b OriginStats) int { return strings.Compare(a.Origin, b.Origin) })
 	return stats
+}
+
+// observed is the face that a Transport shows to package otelx.
+type observed struct {
+	*conns.Set
+	t *Transport
+}
+
+func (o observed) RoundTrip(req *http.Request) (resp *http.Response, used observe.Conn, err error) {
+	resp, err = o.t.roundTrip(req, &used)
+	return resp, used, err
+}
+
+func (observed) Received(r io.Reader) int64 { return body.Received(r) }
+func (observed) Failure(r io.Reader) error  { return body.Failure(r) }
+
+func (o observed) FullestPartition() int {
+	snapshot, _ := o.Stats()
+	return snapshot.FullestPartition
 }

@@ -1,3 +1,12 @@
+// Package silkpool is a drop-in replacement for http.Transport that speaks
+// HTTP/1 over a bounded connection pool:
+//
+//	client := &http.Client{Transport: silkpool.New(silkpool.Config{MaxPerOrigin: 64})}
+//
+// Each connection takes one slot of the pool while it is opening, leased to a
+// request, or idle. A request that finds no slot fails at once with [ErrPoolFull].
+// None is ever sent again, and a [Receipt] tells whether the caller may do that.
+// The README lists the promises in full.
 package silkpool
 
 import (
@@ -6,36 +15,31 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
-	"time"
 
+	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/call"
+	"github.com/silkpool/silkpool/internal/conns"
 	"github.com/silkpool/silkpool/internal/dial"
+	"github.com/silkpool/silkpool/internal/exchange"
+	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/pool"
 )
-
-// maintainEvery keeps Maintain well within a second of each expiry.
-const maintainEvery = 500 * time.Millisecond
 
 // Transport is an http.RoundTripper for HTTP/1 on a bounded connection pool.
 // It is safe for concurrent use and must not be copied. The zero Transport
 // behaves as New(Config{}).
 type Transport struct {
+	door // lets package otelx in
+
 	setup   sync.Once
-	cfg     Config // frozen, with its defaults filled in
 	invalid error
+	limits  Stats // with only its limits set
 	routes  *dial.Router
-	conns   *pool.Pool[dial.Key, *conn]
-
-	closing   context.Context // ends at Close
-	markClose context.CancelFunc
-	aborting  context.Context // ends when Shutdown gives up waiting
-	markAbort context.CancelFunc
-
-	observers observers
+	conns   *conns.Set
+	wire    exchange.Options
 }
 
-type lease = pool.Lease[dial.Key, *conn]
-
-var errWarmURL = errors.New("silkpool: Warm needs a context and a valid URL")
+type door = observe.Door
 
 // New returns a Transport. It copies cfg, with its maps, headers and TLS trust,
 // so later changes reach only a new Transport. If cfg is invalid, every
@@ -50,21 +54,11 @@ func (t *Transport) configure(cfg Config) {
 	if t.invalid = cfg.Validate(); t.invalid != nil {
 		cfg = Config{}
 	}
-	t.cfg = cfg.withDefaults()
-	t.routes = dial.NewRouter(t.cfg.dialOptions())
-	t.closing, t.markClose = context.WithCancel(context.Background())
-	t.aborting, t.markAbort = context.WithCancel(context.Background())
-	// The pool accepts whatever Validate does.
-	t.conns, _ = pool.New(pool.Config[dial.Key, *conn]{
-		MaxTotal:     t.cfg.MaxTotal,
-		MaxPerOrigin: t.cfg.MaxPerOrigin,
-		MaxIdle:      t.cfg.MaxIdle,
-		IdleTimeout:  t.cfg.IdleConnTimeout,
-		OpenTimeout:  t.cfg.OpenTimeout,
-		Origin:       func(k dial.Key) dial.Key { return dial.Key{Origin: k.Origin} },
-		Close:        t.closeConn,
-		Refuse:       new(refuser).refuse,
-	})
+	cfg = cfg.withDefaults()
+	t.limits = Stats{MaxTotal: cfg.MaxTotal, MaxPerOrigin: cfg.MaxPerOrigin, MaxPerPartition: cfg.MaxPerPartition, MaxIdle: cfg.MaxIdle}
+	t.routes = dial.NewRouter(cfg.forDial())
+	t.conns, t.wire = conns.New(cfg.forConns(t.routes)), cfg.forExchange()
+	t.door = observe.DoorTo(observed{t.conns, t})
 }
 
 // ready returns t, having given a zero Transport its defaults.
@@ -77,33 +71,21 @@ func (t *Transport) ready() *Transport {
 func (t *Transport) Counts() pool.Counts { return t.ready().conns.Counts() }
 
 // Collect closes the idle connections that have expired, and returns how many.
-// Otherwise they stay open until the next request.
+// Otherwise each request closes a few. It counts as one caller against the limits.
 func (t *Transport) Collect() int { return t.ready().conns.Collect() }
 
 // Maintain calls Collect until ctx ends or the Transport is closed, so that a
 // connection is closed within a second of its expiry. Run it on a goroutine of
 // your own.
-func (t *Transport) Maintain(ctx context.Context) {
-	t.ready()
-	ticker := time.NewTicker(maintainEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			t.Collect()
-		case <-ctx.Done():
-			return
-		case <-t.closing.Done():
-			return
-		}
-	}
-}
+func (t *Transport) Maintain(ctx context.Context) { t.ready().conns.Maintain(ctx) }
 
-// Warm opens connections to the origin of url, one at a time and by the route
-// that a GET would take, until n are idle. It sends no request, counts as one
-// caller against the limits, and keeps what it has opened if it fails. An n
-// beyond a limit ends in ErrPoolFull. Connections that are already idle count
-// without being checked.
+var errWarmURL = errors.New("silkpool: Warm needs a context and a valid URL")
+
+// Warm opens connections to the origin of url, one at a time and by the route and
+// partition that a GET under ctx would take, until n are idle. It sends no
+// request, counts as one caller against the limits, and keeps what it has opened
+// if it fails. An n beyond a limit ends in ErrPoolFull. Connections that are
+// already idle count without being checked.
 func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	if t.ready().invalid != nil {
 		return t.invalid
@@ -115,57 +97,37 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	if err != nil {
 		return errWarmURL // the parser's error quotes the URL, password and all
 	}
-	if err := validate(req); err != nil {
+	if err := exchange.Validate(req); err != nil {
 		return err
 	}
-	to, err := t.routes.Route(req)
+	to, err := t.route(req)
 	if err != nil {
 		return err
 	}
+	var c call.Call
+	c.Begin(req)
+	defer c.Leave(false)
 	// Requests may take connections as fast as they are opened, so n also bounds the work.
 	for range max(n, 1) {
-		slot, wanted, err := t.conns.Reserve(ctx, to.Key, n)
-		if !wanted {
-			return fromPool(err)
+		if opened, err := t.conns.Warm(&c, to, n); !opened {
+			aside.Raise(err)
+			return t.describeRefusal(err, req, to.Key)
 		}
-		if err := t.open(ctx, &slot, to); err != nil {
-			return err
-		}
-		t.putIdle(&slot)
 	}
 	return nil
 }
 
-// CloseIdleConnections closes the idle connections, and those now in use as
-// they return. The Transport stays usable.
+// CloseIdleConnections closes the idle connections, and those now in use as they
+// return. It cancels the openings that go on under Config.FinishOpenings, and
+// counts as one caller against the limits. The Transport stays usable.
 func (t *Transport) CloseIdleConnections() { t.ready().conns.Flush() }
 
 // Close refuses new requests with ErrPoolClosed, closes every idle connection
 // and returns the first error. It does not wait: exchanges in flight finish, and
 // their connections then close. Later calls do nothing.
-func (t *Transport) Close() error {
-	t.ready().markClose()
-	return t.conns.Close()
-}
+func (t *Transport) Close() error { return t.ready().conns.Close() }
 
 // Shutdown is Close, followed by a wait for the exchanges in flight. If ctx ends
 // first, it fails them with ErrAborted and returns the context's cause.
 // Connections that were handed over by a 101 are their owners' to close.
-func (t *Transport) Shutdown(ctx context.Context) error {
-	err := t.Close()
-	select {
-	case <-t.conns.Done():
-	case <-ctx.Done():
-	}
-	if t.conns.Counts().Total == 0 {
-		return err
-	}
-	t.markAbort()
-	for _, c := range t.conns.Leased() {
-		if x := c.user.Load(); x != nil {
-			x.abort(reasonAborted, ErrAborted)
-		}
-	}
-	<-t.conns.Done()
-	return context.Cause(ctx)
-}
+func (t *Transport) Shutdown(ctx context.Context) error { return t.ready().conns.Shutdown(ctx) }

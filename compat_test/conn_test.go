@@ -29,12 +29,30 @@ func TestDialsAreTheSame(t *testing.T) {
 		{name: "bad port", tune: ownDialer, act: once("GET", nil, urlHost("127.0.0.1:99999")), shows: "invalid port…type:*net.OpError"},
 		{name: "the dialer's error", tune: dialWith(failToDial), shows: "[==errMine]"},
 		{name: "neither connection nor error", tune: dialWith(func(context.Context, dialer) (net.Conn, error) { return nil, nil }), shows: "DialContext hook returned (nil, nil)"},
+		{name: "a cancel does not reach the dialer", act: cancelDial, shows: "dial ended: false",
+			tune: dialWith(func(ctx context.Context, _ dialer) (net.Conn, error) {
+				ctx.Value(contextKey{}).(func(context.Context))(ctx)
+				return nil, errMine
+			})},
 		{name: "the older Dial", shows: gotOK + "…" + reused, tune: func(t *http.Transport) {
 			dial := t.DialContext
 			//lint:ignore SA1019 the programs being migrated still set it
 			t.DialContext, t.Dial = nil, func(network, addr string) (net.Conn, error) { return dial(context.Background(), network, addr) }
 		}},
 	})
+}
+
+func cancelDial(s *session) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	dialing, returned := make(chan context.Context, 1), make(chan struct{})
+	s.get(under(context.WithValue(ctx, contextKey{}, func(dialCtx context.Context) {
+		dialing <- dialCtx
+		cancel()
+		<-returned
+	})))
+	s.note("dial ended: %t", (<-dialing).Err() != nil)
+	close(returned)
 }
 
 func TestIdleConnectionsAreTheSame(t *testing.T) {

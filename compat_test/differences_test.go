@@ -39,12 +39,7 @@ func TestDifferencesInThePool(t *testing.T) {
 		{name: "a forward proxy's connections stay apart by origin", plain: true, tune: viaProxy("http://" + proxyAddr),
 			act: inTurn(plainGet, once("GET", nil, urlHost("other.test"))), netHTTP: reused, silkpool: notReused},
 		{name: "CloseIdleConnections reaches those in use", serve: answerInParts(halfOfTen, "56789"), act: closeIdleMidBody, netHTTP: notReused, silkpool: "connections: 3\n"},
-		{name: "nothing watches an idle connection", plain: true, racy: true, serve: halfCloseAfterOne, act: inTurn(plainGet, noteIfClosed), netHTTP: "closed while idle", silkpool: "left open"},
-		{name: "a cancel reaches the dialer", act: cancelDial, netHTTP: "dial ended: false", silkpool: "dial ended: true",
-			tune: dialWith(func(ctx context.Context, _ dialer) (net.Conn, error) {
-				ctx.Value(contextKey{}).(func(context.Context))(ctx)
-				return nil, errMine
-			})},
+		{name: "nothing watches an idle connection", plain: true, racy: true, tune: dialWith(unwrapped), serve: halfCloseAfterOne, act: inTurn(plainGet, noteIfClosed), netHTTP: "closed while idle", silkpool: "left open"},
 	})
 }
 
@@ -81,19 +76,6 @@ func closeIdleMidBody(s *session) {
 	s.nudge()
 	s.finish(inUse)
 	s.get(hooks(&httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { s.get() }}))
-}
-
-func cancelDial(s *session) {
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	dialing, returned := make(chan context.Context, 1), make(chan struct{})
-	s.get(under(context.WithValue(ctx, contextKey{}, func(dialCtx context.Context) {
-		dialing <- dialCtx
-		cancel()
-		<-returned
-	})))
-	s.note("dial ended: %t", (<-dialing).Err() != nil)
-	close(returned)
 }
 
 func TestDifferencesInReuse(t *testing.T) {
@@ -142,6 +124,8 @@ func TestDifferencesInRequests(t *testing.T) {
 			netHTTP: "1.1\r\nConnection: x close", silkpool: "Connection: close\r\nConnection: x close"},
 		{name: "a sized body's error is not wrapped", serve: silent, act: once("POST", failsAfter("abc"), length(5)), plain: true,
 			tune: dialWith(unwrapped), netHTTP: "failed: readfrom tcp", silkpool: "[==errMine]"},
+		{name: "a late trailer cannot hold a line break", racy: true, act: setTrailersAtEOF("1\r\n2"), netHTTP: gotOK, silkpool: "invalid trailer field value"},
+		{name: "the Host is the name that is dialled", plain: true, act: once("GET", nil, urlHost("BÜCHER.test")), netHTTP: "Host: xn--BCHER-2pa.test", silkpool: "Host: xn--bcher-kva.test"},
 		{name: "a cancel closes a blocked body", serve: cueAfterHead, act: cancelBlockedUpload, netHTTP: "had to unblock the body", silkpool: "returned by itself"},
 	})
 }
@@ -177,6 +161,7 @@ func TestDifferencesInResponses(t *testing.T) {
 	compare(t, []scenario{
 		differs(reply("quoted lines are cut", long+"\r\n", ""), long, long[:256]+`..."`),
 		{name: "a tunnel has no framing", serve: answerAndClose(sized(status200, "o") + "k"), act: once("CONNECT", nil, path("")), netHTTP: `body "o"`, silkpool: gotOK},
+		{name: "an unasked 101 is only a body", serve: answerAndClose(switching + "ok"), act: once("GET", nil), netHTTP: "length=0", silkpool: "length=-1…" + gotOK},
 		{name: "a small body frees its connection first", act: noteIdle, netHTTP: "response 200…\nPutIdleConn\nbody", silkpool: "PutIdleConn\nresponse 200"},
 	})
 }

@@ -85,7 +85,6 @@ func TestHostIsTheSame(t *testing.T) {
 		host("invalid goes out empty", "", "origin.test:80", hostField("/run/app.sock")),
 		host("line break goes out empty", "", "origin.test:80", hostField("a\r\nB: c")),
 		host("IDN", "xn--bcher-kva.test:81", "xn--bcher-kva.test:81", urlHost("bücher.test:81")),
-		host("IDN case is mapped for the dial alone", "xn--BCHER-2pa.test", "xn--bcher-kva.test:80", urlHost("BÜCHER.test")),
 		host("IDN that lookup refuses", "xn--_x-wka.test", "ü_x.test:80", urlHost("ü_x.test")),
 		{name: "Request.Host does not split the pool", act: inTurn(plainGet, once("GET", nil, hostField("other.test"))), shows: reused},
 		{name: "ports split the pool", act: inTurn(plainGet, once("GET", nil, urlHost("origin.test:81"))), shows: notReused},

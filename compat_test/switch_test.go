@@ -70,7 +70,6 @@ func TestUpgradesAreTheSame(t *testing.T) {
 	const talked = `writable=true…heard "hello"…heard "ping 2"`
 	compare(t, []scenario{
 		{name: "bytes behind the head come first", serve: echoAfter(switching + "hello"), act: talk(askUpgrade), shows: talked},
-		{name: "unasked", serve: echoAfter(switching + "hello"), act: talk(), shows: talked},
 		{name: "after a 1xx", serve: echoAfter(earlyHints + switching + "hello"), act: talk(askUpgrade), shows: talked},
 		{name: "on a reused connection", act: inTurn(plainGet, talk(askUpgrade)), shows: talked + "…" + reused, serve: func(p *peer) {
 			p.Request()

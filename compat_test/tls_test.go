@@ -74,7 +74,7 @@ func TestTLSIsTheSame(t *testing.T) {
 	compare(t, []scenario{
 		secure("name without its port", nil, usual, `<TLS for "origin.test"`, urlHost("origin.test:8443")),
 		secure("Request.Host is not the name", nil, usual, `<TLS for "origin.test"`, hostField("other.test")),
-		secure("IDN name", nil, usual, `<TLS for "xn--bcher-kva.origin.test"`, urlHost("Bücher.origin.test")),
+		secure("IDN name", nil, usual, `<TLS for "xn--bcher-kva.origin.test"`, urlHost("bücher.origin.test")),
 		secure("IPv6 literal", nil, usual, gotOK+`…<TLS for ""`, urlHost("[::1]")),
 		secure("configured name", clientTLS(func(c *tls.Config) { c.ServerName = "localhost" }), usual, `<TLS for "localhost"`),
 		secure("TLS 1.2", clientTLS(func(c *tls.Config) { c.MaxVersion = tls.VersionTLS12 }), usual, "tls=(TLS 1.2…"+reused),

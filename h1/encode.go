@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/silkpool/silkpool/internal/httperr"
 )
 
 const defaultUserAgent = "Go-http-client/1.1"
@@ -55,7 +57,7 @@ func (r *Request) appendSmallBody(buf []byte) ([]byte, error) {
 	n, _ := io.ReadFull(r.body, buf[len(buf):end])
 	r.body = nil
 	if int64(n) != r.length {
-		return buf, lengthMismatch(r.length, int64(n))
+		return buf, httperr.LengthMismatch(r.length, int64(n))
 	}
 	return buf[:end], nil
 }

@@ -62,7 +62,6 @@ var ordinaryRequests = map[string]func(*http.Request){
 	"escaped path":       func(r *http.Request) { r.URL.Path, r.URL.RawQuery, r.URL.Fragment = "/a b/\r\né", "q=1", "f" },
 	"raw path":           func(r *http.Request) { r.URL.Path, r.URL.RawPath = "/a/b", "/a%2Fb" },
 	"empty query":        func(r *http.Request) { r.URL.ForceQuery = true },
-	"star":               func(r *http.Request) { r.Method, r.URL.Path = "OPTIONS", "*" },
 	"opaque":             func(r *http.Request) { r.URL.Opaque, r.URL.RawQuery = "/%zz", "q" },
 	"opaque with a host": func(r *http.Request) { r.URL.Opaque = "//other.test/x" },
 	"Host override":      func(r *http.Request) { r.Host = "Other.test:80" },
@@ -104,7 +103,7 @@ var ordinaryRequests = map[string]func(*http.Request){
 	"CONNECT to an opaque": func(r *http.Request) { r.Method, r.URL.Opaque = "CONNECT", "other.test:443" },
 	"trailers": func(r *http.Request) {
 		setBody(r, "POST", stream("data"), -1)
-		r.Trailer = http.Header{"sum": {"1\r\n\r\nGET /"}, "A": nil}
+		r.Trailer = http.Header{"sum": {" 1\t2 "}, "A": nil}
 	},
 	"trailers on a sized body": func(r *http.Request) {
 		setBody(r, "POST", stream("data"), 4)
@@ -179,6 +178,24 @@ func TestOptionsAndCallersFieldsAfterTheAgent(t *testing.T) {
 	}
 }
 
+func TestTargetAndHostNameTheServerThatIsDialled(t *testing.T) {
+	star := func(r *http.Request) { r.Method, r.URL.Path = "OPTIONS", "*" }
+	for _, c := range []struct {
+		edit    func(*http.Request)
+		forward bool
+		want    string
+	}{
+		{star, false, "OPTIONS * HTTP/1.1\r\n"},
+		{star, true, "OPTIONS http://example.test HTTP/1.1\r\n"},
+		{func(r *http.Request) { r.URL.Host = "CAFÉ.test" }, false, "GET / HTTP/1.1\r\nHost: xn--caf-dma.test\r\n"},
+		{func(r *http.Request) { r.Host = "CAFÉ。test:81" }, true, "GET http://xn--caf-dma.test:81/ HTTP/1.1\r\nHost: xn--caf-dma.test:81\r\n"},
+	} {
+		if wire, err := transmit(edited(c.edit), h1.Options{Forward: c.forward}, 512); !strings.HasPrefix(wire, c.want) {
+			t.Errorf("sent %q, %v; want %q", wire, err, c.want)
+		}
+	}
+}
+
 func TestPrepareRefusesWhatCannotBeSentSafely(t *testing.T) {
 	withTrailer := func(name string) func(*http.Request) {
 		return func(r *http.Request) {
@@ -203,6 +220,8 @@ func TestPrepareRefusesWhatCannotBeSentSafely(t *testing.T) {
 		{edit: func(r *http.Request) { r.ContentLength = 1 }, want: "ContentLength=1 with nil Body"},
 		{edit: func(r *http.Request) { setBody(r, "PUT", strings.NewReader("abc"), 2) }, want: "ContentLength=2 with Body length 3"},
 		{edit: func(r *http.Request) { setBody(r, "PUT", stream("abc"), -1, "identity") }, want: "cannot frame"},
+		{edit: func(r *http.Request) { r.URL.Path = "@other.test/x" }, forward: true, want: `begin with "/"`},
+		{edit: func(r *http.Request) { withTrailer("A")(r); r.Trailer["A"] = []string{"1\n"} }, want: "invalid trailer field value"},
 		{edit: withTrailer("content-length"), want: "invalid Trailer key"},
 		{edit: withTrailer("A\r\nB: c"), want: "invalid Trailer key"},
 	} {

@@ -54,6 +54,10 @@ func (r *Reader) frame(resp *http.Response, notes notable) error {
 func (r *Reader) chooseBody(resp *http.Response, chunked bool, length int64) {
 	resp.ContentLength = length
 	switch code := resp.StatusCode; {
+	case code == http.StatusSwitchingProtocols && isUpgrade(resp.Header) && !r.req.mayUpgrade():
+		// Nobody is ready to take the connection over, so what follows is only a body.
+		resp.ContentLength, resp.Close = -1, true
+		r.body.next = untilClose
 	case r.req.method == http.MethodHead: // no body, but the declared length is reported
 	case code/100 == 1 || code == http.StatusNoContent || code == http.StatusNotModified:
 		resp.ContentLength = 0

@@ -11,7 +11,10 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"golang.org/x/net/idna"
+
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/hostname"
 )
 
 // The bits of a callerText's shape.
@@ -168,13 +171,21 @@ func (c callerText) namesFraming() bool {
 
 // differsOnPurpose holds the differences that docs/protocol.md lists.
 func (c callerText) differsOnPurpose(err error) bool {
-	for _, refusal := range []string{"invalid method", "unescaped space", "cannot frame", "invalid Trailer key", "idna: "} {
+	for _, refusal := range []string{"invalid method", "unescaped space", "cannot frame", "invalid Trailer key", "idna: ", "invalid trailer field", `begin with "/"`} {
 		if strings.Contains(errorText(err), refusal) {
 			return true
 		}
 	}
 	return c.method == http.MethodConnect && errorText(err) == "http: invalid Host header" ||
+		c.has(viaProxy) && c.path == "*" || mapsWhenDialled(c.host) ||
 		c.namesFraming() && c.name != http.CanonicalHeaderKey(c.name) ||
 		// net/http also splits this list at spaces, and so may not say close again.
 		c.has(asksClose) && c.name == "Connection" && strings.ContainsAny(c.value, " \t")
+}
+
+// mapsWhenDialled reports whether looking a host up changes more than punycode does.
+func mapsWhenDialled(host string) bool {
+	name, _, _ := strings.Cut(host, ":")
+	plain, _ := idna.ToASCII(name)
+	return hostname.ASCII(name) != name && hostname.ASCII(name) != plain
 }

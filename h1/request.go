@@ -12,6 +12,10 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/nopcloser"
 )
 
 // Options are the parts of a request that its sender decides.
@@ -25,6 +29,9 @@ type Options struct {
 	OfferGzip bool
 	// Close asks the server to close the connection, unless this is an upgrade.
 	Close bool
+	// UpgradeOnlyIfAsked takes a 101 for an upgrade only if the request has an
+	// Upgrade field. After any other, what follows is a close-delimited body.
+	UpgradeOnlyIfAsked bool
 	// ContinueTimeout is how long a request that expects 100 Continue holds
 	// its body back.
 	ContinueTimeout time.Duration
@@ -90,7 +97,7 @@ func (r *Request) Prepare(req *http.Request, opts Options) error {
 func (r *Request) OffersGzip() bool { return r.gzip }
 
 func (r *Request) prepareHost() error {
-	host, err := httpguts.PunycodeHostPort(cmp.Or(r.req.Host, r.req.URL.Host))
+	host, err := httpguts.PunycodeHostPort(asDialled(cmp.Or(r.req.Host, r.req.URL.Host)))
 	switch {
 	case err != nil:
 		return err
@@ -101,6 +108,16 @@ func (r *Request) prepareHost() error {
 	}
 	// Any other invalid host goes out empty: Unix-socket clients put a path there.
 	return nil
+}
+
+// asDialled spells an international name as it is looked up and shown to TLS.
+// Punycode alone would keep its capitals, and so name another host.
+func asDialled(authority string) string {
+	name, _, _ := strings.Cut(authority, ":")
+	if ascii := hostname.ASCII(name); ascii != name {
+		return ascii + authority[len(name):]
+	}
+	return authority
 }
 
 var errInvalidHost = errors.New("http: invalid Host header")
@@ -134,6 +151,12 @@ func (r *Request) prepareTarget() error {
 		r.hasQuery = u.ForceQuery || u.RawQuery != ""
 	}
 	if r.absolute {
+		// The path follows the host directly, so without its slash it would extend the host.
+		if r.path == "*" {
+			r.path = "" // RFC 9112 section 3.2.4
+		} else if r.path[0] != '/' {
+			return errors.New(`net/http: can't write a Request.URL.Path that does not begin with "/" to a proxy`)
+		}
 		if err := checkTarget(u.Scheme); err != nil {
 			return err
 		}
@@ -166,17 +189,17 @@ func (r *Request) prepareBody() error {
 		return nil
 	}
 	if req.Body != http.NoBody {
-		r.body, r.length = unwrap(req.Body), req.ContentLength
+		r.body, r.length = nopcloser.Unwrap(req.Body), req.ContentLength
 		if r.length <= 0 {
 			r.length = -1
 		}
 	}
 	switch codings := req.TransferEncoding; {
 	case len(codings) > 0 && codings[0] == "chunked":
-		r.body, r.length, r.chunked = unwrap(req.Body), -1, true
+		r.body, r.length, r.chunked = nopcloser.Unwrap(req.Body), -1, true
 	case r.length >= 0:
 		if size, ok := inMemory(r.body); ok && size != r.length {
-			return lengthMismatch(r.length, size)
+			return httperr.LengthMismatch(r.length, size)
 		}
 	case r.method == http.MethodConnect:
 		// The body is the upstream half of a tunnel, and has no framing.
@@ -186,15 +209,23 @@ func (r *Request) prepareBody() error {
 		r.chunked, r.mayBeEmpty = true, rarelyHasBody(r.method)
 	}
 	if r.chunked {
-		return checkTrailerNames(req.Trailer)
+		return checkTrailer(req.Trailer, true)
 	}
 	return nil
 }
 
-func checkTrailerNames(trailer http.Header) error {
-	for name := range trailer {
-		if name = http.CanonicalHeaderKey(name); framesBody(name) || !httpguts.ValidHeaderFieldName(name) {
-			return fmt.Errorf("invalid Trailer key %q", name)
+// checkTrailer runs as the names are declared, and again as the values are sent,
+// since the caller may fill it in while the body is read. A bad name that was
+// not declared is only dropped.
+func checkTrailer(trailer http.Header, declaring bool) error {
+	for name, values := range trailer {
+		if key := http.CanonicalHeaderKey(name); framesBody(key) || declaring && !httpguts.ValidHeaderFieldName(key) {
+			return fmt.Errorf("invalid Trailer key %q", key)
+		}
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldValue(value) {
+				return fmt.Errorf("net/http: invalid trailer field value for %q", name)
+			}
 		}
 	}
 	return nil
@@ -203,10 +234,6 @@ func checkTrailerNames(trailer http.Header) error {
 // framesBody reports whether a canonical name may not be declared as a trailer.
 func framesBody(name string) bool {
 	return name == "Content-Length" || name == "Transfer-Encoding" || name == "Trailer"
-}
-
-func lengthMismatch(declared, actual int64) error {
-	return fmt.Errorf("http: ContentLength=%d with Body length %d", declared, actual)
 }
 
 // first is Header.Get for a name that is known to be canonical.
@@ -220,6 +247,16 @@ func first(h http.Header, name string) string {
 func firstHasToken(h http.Header, name, token string) bool {
 	values := h[name]
 	return len(values) > 0 && httpguts.HeaderValuesContainsToken(values[:1], token)
+}
+
+// mayUpgrade reports whether the sender is ready to take over after a 101.
+func (r *Request) mayUpgrade() bool {
+	for name, values := range r.req.Header {
+		if isNamed(name, "Upgrade") && len(values) > 0 && values[0] != "" {
+			return true
+		}
+	}
+	return !r.opts.UpgradeOnlyIfAsked
 }
 
 func isUpgrade(h http.Header) bool {

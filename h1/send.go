@@ -50,6 +50,7 @@ func (r *Request) Send(w io.Writer, encoded []byte) error {
 		_, err := w.Write(encoded)
 		return err
 	}
+	r.finishing.Store(r.length == 0)
 	if _, err := w.Write(encoded); err != nil {
 		return r.giveUp(err)
 	}
@@ -146,8 +147,11 @@ func (r *Request) endBody(out *bufio.Writer, size int64) error {
 	case err != nil:
 		return err
 	case r.length >= 0 && size != r.length:
-		return lengthMismatch(r.length, size)
+		return httperr.LengthMismatch(r.length, size)
 	case r.chunked:
+		if err := checkTrailer(r.req.Trailer, false); err != nil {
+			return err
+		}
 		out.WriteString("0\r\n")
 		r.req.Trailer.Write(out)
 		out.WriteString("\r\n") // an error sticks until Flush
@@ -180,6 +184,9 @@ type sizedWriter struct {
 func (s *sizedWriter) Write(p []byte) (int, error) {
 	part := p[:min(int64(len(p)), s.left)]
 	if len(part) == 0 {
+		if s.req.bodyShut.Load() {
+			return 0, errBodyShut // or an endless body would be counted for ever
+		}
 		return len(p), nil
 	}
 	if s.left -= int64(len(part)); s.left == 0 {

@@ -170,15 +170,25 @@ func TestEachReadIsWrittenAtOnceAndFinishingMarksTheLast(t *testing.T) {
 	}
 }
 
-func TestTrailerValuesAreReadAfterTheBodyAndCannotAddALine(t *testing.T) {
-	req := upload(nil, -1)
-	req.Trailer = http.Header{"Sum": nil}
-	req.Body = io.NopCloser(readerFunc(func([]byte) (int, error) {
-		req.Trailer["Sum"], req.Trailer["A\r\nB"] = []string{"1\r\nC: 2"}, []string{"3"}
-		return 0, io.EOF
-	}))
-	if wire, err := transmit(req, h1.Options{}, 512); err != nil || !strings.HasSuffix(wire, "Trailer: Sum\r\n\r\n0\r\nSum: 1  C: 2\r\n\r\n") {
-		t.Errorf("sent %q, %v", wire, err)
+func TestTrailersThatAreFilledInLateAreChecked(t *testing.T) {
+	for _, c := range []struct{ name, value, want string }{
+		{"Sum", "1", "0\r\nSum: 1\r\n\r\n"},
+		{"A\r\nB", "1", "0\r\n\r\n"},
+		{"Sum", "secret\r\nC: 2", ""},
+		{"Sum", "secret\x00", ""},
+		{"content-length", "1", ""},
+		{"Transfer-Encoding", "chunked", ""},
+	} {
+		req := upload(nil, -1)
+		req.Trailer = http.Header{"Sum": nil}
+		req.Body = io.NopCloser(readerFunc(func([]byte) (int, error) {
+			req.Trailer[c.name] = []string{c.value}
+			return 0, io.EOF
+		}))
+		wire, err := transmit(req, h1.Options{}, 512)
+		if !strings.HasSuffix(wire, "Trailer: Sum\r\n\r\n"+c.want) || (err == nil) != (c.want != "") || strings.Contains(errorText(err), "secret") {
+			t.Errorf("%+v: sent %q, %v", c, wire, err)
+		}
 	}
 }
 

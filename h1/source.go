@@ -4,29 +4,14 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"reflect"
 	"strings"
 	"time"
+
+	"github.com/silkpool/silkpool/internal/aside"
 )
 
 // probeWait is how long a body may take to show that it is empty.
 const probeWait = 200 * time.Millisecond
-
-// io.NopCloser returns one of two types that cannot be named.
-var (
-	nopCloser         = reflect.TypeOf(io.NopCloser(nil))
-	nopCloserWriterTo = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
-)
-
-// unwrap sees through io.NopCloser, which hides that a body is in memory or a file.
-func unwrap(body io.ReadCloser) io.Reader {
-	if t := reflect.TypeOf(body); t == nopCloser || t == nopCloserWriterTo {
-		if inner, ok := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0)); ok {
-			return inner
-		}
-	}
-	return body
-}
 
 // inMemory returns the size of a body whose reads can neither block nor fail.
 func inMemory(body io.Reader) (size int64, ok bool) {
@@ -57,44 +42,36 @@ func (r *Request) Probe() {
 		return
 	}
 	r.mayBeEmpty = false
-	probe := &probedBody{rest: r.body, done: make(chan struct{})}
-	go probe.readAhead()
+	probe := &probedBody{rest: r.body}
+	probe.reading = aside.Go(probe.readAhead)
 	r.body = probe
-	timer := time.NewTimer(probeWait)
-	defer timer.Stop()
-	select {
-	case <-probe.done:
-		if len(probe.ahead) == 0 && probe.err == io.EOF {
-			r.body, r.length, r.chunked = nil, 0, false
-		}
-	case <-timer.C:
-	case <-r.req.Context().Done():
+	if aside.Await(probe.reading.Done(), r.req.Context().Done(), probeWait) && len(probe.ahead) == 0 && probe.reading.Err() == io.EOF {
+		r.length, r.chunked = 0, false // the body stays for Send to close, as that may block
 	}
 }
 
 // probedBody gives back what the probe read, and then the rest.
 type probedBody struct {
-	rest  io.Reader
-	done  chan struct{} // closed once ahead and err are set
-	ahead []byte
-	err   error
+	rest    io.Reader
+	reading *aside.Task
+	ahead   []byte
 }
 
-func (b *probedBody) readAhead() {
-	defer close(b.done)
+func (b *probedBody) readAhead() error {
 	one := make([]byte, 1)
 	n, err := b.rest.Read(one)
-	b.ahead, b.err = one[:n], err
+	b.ahead = one[:n]
+	return err
 }
 
 func (b *probedBody) Read(p []byte) (int, error) {
-	<-b.done
+	<-b.reading.Done()
 	if n := copy(p, b.ahead); n > 0 {
 		b.ahead = nil
 		return n, nil
 	}
-	if b.err != nil {
-		return 0, b.err
+	if err := b.reading.Err(); err != nil {
+		return 0, err
 	}
 	return b.rest.Read(p)
 }

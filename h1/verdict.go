@@ -43,7 +43,7 @@ func (r *Reader) Verdict(requestSent bool) Reason {
 
 func (r *Reader) objectionTo(resp *http.Response, doubtful bool) Reason {
 	switch {
-	case resp.StatusCode == http.StatusSwitchingProtocols && isUpgrade(resp.Header):
+	case resp.StatusCode == http.StatusSwitchingProtocols && isUpgrade(resp.Header) && r.req.mayUpgrade():
 		return Upgraded
 	case r.req.method == http.MethodConnect:
 		return Tunnel

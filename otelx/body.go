@@ -53,7 +53,7 @@ func (b *watchedBody) Close() error {
 // received is the size so far as it was sent, which the conventions ask for.
 func (b *watchedBody) received() int64 {
 	if b.decoded {
-		return b.call.t.observed.PayloadBytes(b.source.ReadCloser)
+		return b.call.t.observed.Received(b.source.ReadCloser)
 	}
 	return b.source.count.Load()
 }

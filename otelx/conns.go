@@ -66,7 +66,8 @@ func (m *connMetrics) Closed(origin observe.Origin, age time.Duration, reason st
 	ctx, label := context.Background(), m.origins.label(origin)
 	m.age.Record(ctx, age.Seconds(), label.with(spokenVersion))
 	m.closed.Add(ctx, 1, label.with(reasonKey.String(reason)))
-	if reason == "leaked" {
-		m.leaked.Add(ctx, 1, label.add...)
-	}
+}
+
+func (m *connMetrics) Leaked(origin observe.Origin) {
+	m.leaked.Add(context.Background(), 1, m.origins.label(origin).add...)
 }

@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/silkpool/silkpool/internal/observe"
 )
 
 const redacted = "REDACTED"
@@ -23,24 +25,9 @@ func (r *redactor) full(u *url.URL) string {
 	var buf [256]byte
 	text := append(append(append(buf[:0], u.Scheme...), "://"...), u.Host...)
 	if !r.originOnly {
-		text = r.appendQuery(append(text, pathOf(u)...), u.RawQuery)
+		text = r.appendQuery(append(text, observe.PathOf(u)...), u.RawQuery)
 	}
 	return exportable(string(text))
-}
-
-// pathOf also finds the path in Opaque, which may hold an authority and a query.
-func pathOf(u *url.URL) string {
-	if u.Opaque == "" {
-		return u.EscapedPath()
-	}
-	target, _, _ := strings.Cut(u.Opaque, "?")
-	if start := strings.Index(target, "//"); start >= 0 && !strings.Contains(target[:start], "/") {
-		target = target[start+2:]
-	}
-	if start := strings.IndexByte(target, '/'); start >= 0 {
-		return target[start:]
-	}
-	return ""
 }
 
 func (r *redactor) appendQuery(text []byte, query string) []byte {

@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"sync"
 	"time"
+
+	"github.com/silkpool/silkpool/internal/aside"
 )
 
 // Pool lends resources R by key K. It is safe for concurrent use.
@@ -98,16 +100,10 @@ func (p *Pool[K, R]) Done() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.finished {
-		return alreadyDone
+		return aside.Now
 	}
 	if p.done == nil {
 		p.done = make(chan struct{})
 	}
 	return p.done
 }
-
-var alreadyDone = func() chan struct{} {
-	done := make(chan struct{})
-	close(done)
-	return done
-}()

@@ -115,3 +115,10 @@ func IsClosed(ch <-chan struct{}) bool {
 		return false
 	}
 }
+
+// Now is a channel that is always closed.
+var Now = func() <-chan struct{} {
+	ch := make(chan struct{})
+	close(ch)
+	return ch
+}()

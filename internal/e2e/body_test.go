@@ -118,7 +118,7 @@ func TestCloseInterruptsARead(t *testing.T) {
 		_, err := io.ReadAll(resp.Body)
 		return err
 	})
-	until(t, "the read blocks", func() bool { return goroutineRuns("silkpool.(*exchange).Read") })
+	until(t, "the read blocks", func() bool { return goroutineRuns("exchange.(*source).Read") })
 	resp.Body.Close()
 	if err := <-reading; !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Read = %v, want net.ErrClosed", err)
@@ -255,6 +255,10 @@ func TestResponseIsUnchangedByLaterRequests(t *testing.T) {
 	}
 }
 
+func askUpgrade(req *http.Request) {
+	req.Header = http.Header{"Upgrade": {"echo"}, "Connection": {"Upgrade"}}
+}
+
 func TestUpgradeHandsOverTheConnection(t *testing.T) {
 	server := wiretest.Serve(t, func(c *wiretest.Conn) {
 		c.Request()
@@ -263,7 +267,13 @@ func TestUpgradeHandsOverTheConnection(t *testing.T) {
 	})
 	tr := newTransport(t, silkpool.Config{})
 	ctx, cancel := context.WithCancel(context.Background())
-	stream := start(t, ctx, tr, server.URL).Body.(interface {
+	req := newRequest(t, ctx, "GET", server.URL, nil)
+	askUpgrade(req)
+	resp, err := tr.RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream := resp.Body.(interface {
 		io.ReadWriteCloser
 		CloseWrite() error
 	})
@@ -315,7 +325,7 @@ func TestBodyInUseIsNeverReclaimed(t *testing.T) {
 			_, err := body.Read(make([]byte, 2))
 			return err
 		})
-		until(t, "the body read blocks", func() bool { return goroutineRuns("silkpool.(*body).readWire") })
+		until(t, "the body read blocks", func() bool { return goroutineRuns("body.(*Body).readWire") })
 		runtime.GC()
 		runtime.GC()
 		sendRest()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -51,8 +52,8 @@ func TestFullPoolRefusesAtOnceWithoutDialling(t *testing.T) {
 	}
 
 	for field, want := range map[string]silkpool.PoolFullError{
-		"MaxPerOrigin": {Origin: a.URL, Limit: pool.LimitPerOrigin, Max: 2, Leased: 2, OldestOrigin: a.URL},
-		"MaxTotal":     {Origin: b.URL, Limit: pool.LimitTotal, Max: 3, Leased: 3, OldestOrigin: a.URL},
+		"MaxPerOrigin": {Origin: a.URL, Limit: pool.LimitPerOrigin, Max: 2, Leased: 2, OldestOrigin: a.URL, OldestUnread: true},
+		"MaxTotal":     {Origin: b.URL, Limit: pool.LimitTotal, Max: 3, Leased: 3, OldestOrigin: a.URL, OldestUnread: true},
 	} {
 		body := newTrackedBody("x")
 		_, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", want.Origin+"/?token=secret", body))
@@ -81,7 +82,7 @@ func TestSpellingsOfOneOriginShareItsSlots(t *testing.T) {
 	for _, url := range []string{"http://xn--bcher-kva.test", "http://BÜCHER.test:80", "http://XN--bcher-kva.TEST:080/x"} {
 		getOK(t, tr, url)
 	}
-	want := []silkpool.OriginStats{{Origin: "http://xn--bcher-kva.test:80", Idle: 1}}
+	want := []silkpool.OriginStats{{Origin: "http://xn--bcher-kva.test:80", Idle: 1, MaxPerOrigin: 8, IdleConnTimeout: 30 * time.Second}}
 	if diff := cmp.Diff(want, tr.Stats().Origins); diff != "" || server.Accepted() != 1 {
 		t.Errorf("%d connections, and (-want +got):\n%s", server.Accepted(), diff)
 	}

@@ -19,6 +19,7 @@ func (l *eventLog) Opened(o observe.Origin, _ time.Duration, err error) {
 	*l = append(*l, fmt.Sprint("opened ", o, " ", err))
 }
 func (l *eventLog) Returned(observe.Origin, time.Duration) { *l = append(*l, "returned") }
+func (l *eventLog) Leaked(observe.Origin)                  { *l = append(*l, "leaked") }
 func (l *eventLog) Closed(_ observe.Origin, _ time.Duration, reason string) {
 	*l = append(*l, "closed "+reason)
 }
@@ -34,8 +35,8 @@ func TestObserverHearsOfAConnectionsLife(t *testing.T) {
 		if err != nil || !used.Acquired || used.Reused != reused || used.Peer.String() != server.Addr {
 			t.Fatalf("used %+v, %v", used, err)
 		}
-		if resp.Body.Read(make([]byte, 1)); inner.PayloadBytes(resp.Body) != 1 {
-			t.Errorf("PayloadBytes = %d after one", inner.PayloadBytes(resp.Body))
+		if got := inner.Received(resp.Body); got != 2 {
+			t.Errorf("Received = %d of an unread body that arrived whole", got)
 		}
 	}
 	tr.Close()

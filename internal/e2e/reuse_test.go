@@ -10,13 +10,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
-	"syscall"
-
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,7 +44,7 @@ func TestEachReasonAgainstReuse(t *testing.T) {
 		{name: "a coding on HTTP/1.0", reason: "doubtful_framing", reply: "HTTP/1.0 200 OK\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\nContent-Length: 0\r\n\r\n"},
 		{name: "space before a colon", reason: "doubtful_framing", reply: status + "Transfer-Encoding : chunked\r\nContent-Length: 0\r\n\r\n"},
 		{name: "101 without an upgrade", reason: "doubtful_framing", reply: "HTTP/1.1 101 Switching\r\n\r\n"},
-		{name: "upgrade", reason: "upgraded", reply: "HTTP/1.1 101 Switching\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n"},
+		{name: "upgrade", reason: "upgraded", reply: "HTTP/1.1 101 Switching\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n", edit: askUpgrade},
 		{name: "CONNECT", reason: "tunnel", reply: "HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n", edit: func(r *http.Request) { r.Method = "CONNECT" }},
 		{name: "body unread", reason: "response_unfinished", reply: halfSent},
 		{name: "upload unfinished", reason: "request_unfinished", edit: func(r *http.Request) { r.Method, r.Body = "POST", stuck }},
@@ -275,9 +274,10 @@ func TestDialersDeadlineSurvivesTheCheck(t *testing.T) {
 	ctx := httptrace.WithClientTrace(context.Background(), trace)
 	start(t, ctx, tr, server.URL)
 	dialled.SetReadDeadline(time.Now())
-	if _, err := send(tr, newRequest(t, ctx, "GET", server.URL, nil)); !errors.Is(err, os.ErrDeadlineExceeded) {
+	if _, err := send(tr, newRequest(t, ctx, "GET", server.URL, nil)); err != nil {
 		t.Errorf("error = %v", err)
 	}
+	wantClosed(t, tr, closed{"stale": 1})
 }
 
 func TestSoundConnectionIsReused(t *testing.T) {
@@ -342,7 +342,7 @@ func TestIdleConnectionsTakeNoGoroutine(t *testing.T) {
 			tr := newTransport(t, cfg)
 			getOK(t, tr, url)
 			until(t, "no goroutine is ours", func() bool {
-				return !goroutineRuns("silkpool/silkpool.") && !goroutineRuns("silkpool/pool.") && !goroutineRuns("internal/socket.")
+				return !slices.ContainsFunc([]string{"silkpool/pool.", "internal/socket.", "internal/aside.", "internal/call."}, goroutineRuns)
 			})
 			wantCounts(t, tr, 0, 0, 1)
 		})

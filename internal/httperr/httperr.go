@@ -42,6 +42,36 @@ func Broken(err error) error {
 	return fmt.Errorf("net/http: HTTP/1.x transport connection broken: %w", err)
 }
 
+// ErrLength is matched by every LengthMismatch, and is part of its text.
+var ErrLength = errors.New("with Body length")
+
+// LengthMismatch reports a request body that is not as long as it was declared to be.
+func LengthMismatch(declared, actual int64) error {
+	return fmt.Errorf("http: ContentLength=%d %w %d", declared, ErrLength, actual)
+}
+
+// ConnError is a failure of a connection in writing a request or in reading the
+// head of its response. It states the facts that RoundTrip ranks errors by.
+type ConnError struct {
+	Err      error
+	Midway   bool // part of the message had passed
+	Answered bool // a response had begun
+}
+
+// HungUp reports whether the peer closed or reset the connection in place of a response.
+func (e ConnError) HungUp() bool { return !e.Answered && IsHangup(e.Err) }
+
+// Plain returns the error as net/http gives it.
+func (e ConnError) Plain() error {
+	if e.Midway {
+		return Broken(e.Err)
+	}
+	return e.Err
+}
+
+func (e ConnError) Error() string { return e.Plain().Error() }
+func (e ConnError) Unwrap() error { return e.Err }
+
 var hangups = []error{
 	io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe,
 	syscall.ECONNRESET, syscall.ECONNABORTED, syscall.EPIPE,

@@ -7,9 +7,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/dial"
+	"github.com/silkpool/silkpool/pool"
 )
 
 // Origin is what the pool counts connections by.
@@ -19,7 +21,7 @@ type Origin = dial.Origin
 func OriginOf(u *url.URL) Origin { return dial.OriginOf(u) }
 
 // Observer hears of connections. Its methods run on the goroutines of requests,
-// concurrently, and must be quick.
+// concurrently, and hear of a slot only once it is free.
 type Observer interface {
 	// Opened follows each attempt to open a connection; err is nil on success.
 	Opened(origin Origin, took time.Duration, err error)
@@ -27,6 +29,8 @@ type Observer interface {
 	Returned(origin Origin, held time.Duration)
 	// Closed follows the close of a connection, or its handover after a 101.
 	Closed(origin Origin, age time.Duration, reason string)
+	// Leaked follows the collection of a streamed body that was never closed.
+	Leaked(origin Origin)
 }
 
 // Conn describes the connection that a request used.
@@ -40,14 +44,50 @@ type Conn struct {
 type Transport interface {
 	// RoundTrip is the Transport's own, and also describes the connection.
 	RoundTrip(*http.Request) (*http.Response, Conn, error)
-	// PayloadBytes returns how much of a Response.Body has been read, counted
-	// before decoding. It is 0 for a body that is not the Transport's own.
-	PayloadBytes(body io.Reader) int64
+	// Received returns how much of a Response.Body has come off its connection,
+	// read or not, before decoding. It is 0 for a body that is not the Transport's own.
+	Received(body io.Reader) int64
+	// Failure returns the error that has ended the exchange of such a body, if any has.
+	Failure(body io.Reader) error
+	// FullestPartition returns the most slots that one partition has opening or leased.
+	FullestPartition() int
 	// Subscribe adds an observer for the rest of the Transport's life.
 	Subscribe(Observer)
 	// Done is closed once the Transport is closed and its last exchange has ended.
 	Done() <-chan struct{}
 }
 
-// Of returns the inner face of a *silkpool.Transport. Package silkpool sets it.
-var Of func(http.RoundTripper) Transport
+// Door is embedded in silkpool.Transport. Having no exported field or method, it
+// adds nothing to the public API.
+type Door struct{ inner Transport }
+
+func (d *Door) opensOn() Transport { return d.inner }
+
+// DoorTo returns a Door that opens on t.
+func DoorTo(t Transport) Door { return Door{t} }
+
+// Of returns the inner face of a *silkpool.Transport.
+func Of(t interface {
+	opensOn() Transport
+	Counts() pool.Counts
+}) Transport {
+	t.Counts() // a zero Transport sets itself up at its first use
+	return t.opensOn()
+}
+
+// PathOf returns the path of u and no more, even from Opaque, which may hold an
+// authority and a query.
+func PathOf(u *url.URL) string {
+	if u.Opaque == "" {
+		return u.EscapedPath()
+	}
+	target, _, _ := strings.Cut(u.Opaque, "?")
+	target, _, _ = strings.Cut(target, "#")
+	if start := strings.Index(target, "//"); start >= 0 && !strings.Contains(target[:start], "/") {
+		target = target[start+2:]
+	}
+	if start := strings.IndexByte(target, '/'); start >= 0 {
+		return target[start:]
+	}
+	return ""
+}

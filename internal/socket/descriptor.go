@@ -4,6 +4,8 @@ import (
 	"net"
 	"reflect"
 	"syscall"
+
+	"github.com/silkpool/silkpool/internal/aside"
 )
 
 // maxWrappers ends the search in a wrapper that leads back to itself.
@@ -11,6 +13,7 @@ const maxWrappers = 8
 
 // descriptorOf returns the descriptor that c rests on, or nil if none shows.
 func descriptorOf(c net.Conn) syscall.RawConn {
+	defer aside.Contain() // a wrapper may inherit these methods from a nil field
 	for depth := 0; canPeek && c != nil && depth < maxWrappers; depth++ {
 		switch layer := c.(type) {
 		case syscall.Conn:
@@ -32,7 +35,7 @@ func embeddedConn(c net.Conn) net.Conn {
 		return nil
 	}
 	for field, value := range v.Fields() {
-		if field.Anonymous && field.Type == reflect.TypeFor[net.Conn]() {
+		if field.Anonymous && field.IsExported() && field.Type == reflect.TypeFor[net.Conn]() {
 			inner, _ := reflect.TypeAssert[net.Conn](value)
 			return inner
 		}

@@ -1,43 +1,86 @@
 package socket
 
-// fusedWrite is the state of one WriteIfQuiet, kept here so that it allocates nothing.
+// maxBlindWrite fits in the smallest socket buffer, so it cannot block.
+const maxBlindWrite = 4 << 10
+
+// Outcome is what became of a request given to Offer.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Unwritten Outcome = iota // the check failed, or Offer's error came first
+	Written                  // all of it, unless there is an error
+	LeftOver                 // the kernel took only part; the next Write sends the rest
+)
+
+// fusedWrite is the state of one Offer, kept here so that it allocates nothing.
 type fusedWrite struct {
-	step    func(fd uintptr) bool
-	request []byte
-	wrote   bool
-	n       int
-	err     error
+	step     func(fd uintptr) bool
+	request  []byte
+	wrote    bool
+	leftOver bool
+	err      error
 }
 
-// WriteIfQuiet is Quiet, then Write, then a wait until there is something to
-// read, for an Askable connection. If quiet is false nothing was written.
+// Takes reports whether a request of this size may be given to Offer. Any other
+// needs a goroutine, since a write that blocks can deadlock with an early response.
+func (s *Conn) Takes(size int) bool {
+	return s.kernel && (size <= maxBlindWrite || s.askable() && s.floor != nil)
+}
+
+// Offer is Check, then a write that does not block, then after a check a wait
+// until there is something to read.
 //
-// Go normally writes, reads in vain, and only then waits. Here the peek stands
-// in for that vain read, so the check costs no system call.
-func (s *Conn) WriteIfQuiet(p []byte) (quiet bool, n int, err error) {
+// Go normally writes, reads in vain, and only then waits. Here the check's peek
+// stands in for that vain read, so it costs no system call.
+func (s *Conn) Offer(p []byte) (Outcome, error) {
 	f := &s.fused
-	f.request, f.wrote = p, false
-	// An error here is a close or a deadline, which the next Read reports properly.
-	s.raw.Read(f.step)
+	if !s.askable() {
+		if !s.Check() {
+			return Unwritten, nil
+		}
+		_, err := s.Write(p)
+		return Written, err
+	}
+	if s.idled && !s.soundSoFar() {
+		return Unwritten, nil
+	}
+	f.request, f.wrote, f.leftOver = p, false, false
+	err := s.raw.Read(f.step)
+	if !f.wrote && err == nil && s.isTLS() && s.Check() {
+		err = s.raw.Read(f.step) // what the peek saw was a session ticket
+	}
 	f.request = nil
 	switch {
+	case f.leftOver:
+		return LeftOver, nil
 	case f.wrote:
-		return true, f.n, f.err
-	case s.isTLS && s.Quiet():
-		n, err = s.Write(p)
-		return true, n, err
+		return Written, f.err // a close or a deadline during the wait is for the next Read to report
+	case s.idled:
+		return Unwritten, nil
 	}
-	return false, 0, nil
+	return Unwritten, err
 }
 
 // stepFused runs holding the descriptor's read lock, so it must not read or
 // close. It returns false to be called again once the socket is readable.
 func (s *Conn) stepFused(fd uintptr) (done bool) {
 	f := &s.fused
-	if f.wrote || s.midRecord() || !peek(fd) {
+	if f.wrote {
 		return true
 	}
-	f.wrote = true
-	f.n, f.err = s.outer.Write(f.request)
-	return f.err != nil
+	// Only after a peek that finds nothing is it safe to wait without a read.
+	peeked := s.idled
+	if peeked && (s.midRecord() || !peek(fd)) {
+		return true
+	}
+	f.wrote, s.idled = true, false
+	if s.floor == nil {
+		_, f.err = s.stream.Write(f.request)
+	} else {
+		s.floor.direct = fd + 1
+		_, f.err = s.stream.Write(f.request)
+		s.floor.direct, f.leftOver = 0, len(s.floor.backlog) > 0
+	}
+	return !peeked || f.leftOver || f.err != nil
 }

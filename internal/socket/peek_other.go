@@ -1,4 +1,4 @@
-//go:build !unix || aix
+//go:build !unix || aix || silkpool_nopeek
 
 package socket
 
@@ -6,3 +6,5 @@ package socket
 const canPeek = false
 
 func peek(uintptr) bool { return false }
+
+func writeNow(uintptr, []byte) int { return 0 }

@@ -1,4 +1,4 @@
-//go:build unix && !aix
+//go:build unix && !aix && !silkpool_nopeek
 
 package socket
 
@@ -11,4 +11,11 @@ func peek(fd uintptr) bool {
 	var b [1]byte
 	_, _, err := syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
 	return err == syscall.EAGAIN
+}
+
+// writeNow returns how much of p the kernel takes at once. An error takes none,
+// and is met again, in package net's words, by the write of the rest.
+func writeNow(fd uintptr, p []byte) int {
+	n, _ := syscall.Write(int(fd), p)
+	return max(n, 0)
 }

@@ -1,7 +1,6 @@
 package socket
 
 import (
-	"crypto/tls"
 	"errors"
 	"os"
 	"slices"
@@ -15,40 +14,57 @@ const (
 	recordWait = time.Millisecond
 )
 
-// Askable reports whether the descriptor tells all about an idle connection.
-// Then Quiet is exact, WriteIfQuiet is allowed, and idling takes no goroutine.
-func (s *Conn) Askable() bool { return s.kernel && s.raw != nil }
+// askable reports whether the descriptor tells all about an idle connection.
+// Then Check is exact, and idling takes no goroutine.
+func (s *Conn) askable() bool { return s.kernel && s.raw != nil }
 
-// Idle begins a pause between exchanges, and must come before Quiet. It reports
-// false if TLS already holds more data, which makes the connection only fit to be
-// closed. Part of a record is left for Quiet to judge: it may be a session ticket.
+// Idle begins a pause between exchanges. It reports false if TLS already holds
+// more data, which makes the connection only fit to be closed. Part of a record
+// is left for Check to judge: it may be a session ticket.
 func (s *Conn) Idle() bool {
-	if s.isTLS && (s.floor != nil || s.kernel) && !s.tlsQuiet(0) {
-		return false
+	if s.idled {
+		return !s.spoilt
 	}
-	if !s.Askable() {
+	if s.idled = true; s.isTLS() && (s.floor != nil || s.kernel) {
+		s.spoilt = !s.tlsQuiet(0)
+	}
+	if !s.spoilt && !s.askable() {
 		s.park()
 	}
-	return true
+	return !s.spoilt
 }
 
-// Quiet reports whether the connection is still open and has received nothing
-// since Idle. If not, it is only fit to be closed.
-func (s *Conn) Quiet() bool {
-	if !s.Askable() {
-		return s.parkedQuiet() && !s.midRecord()
+// Check reports whether the connection may be written to: it has not been idle,
+// or is still open and has received nothing since. If not, it is only fit to be closed.
+func (s *Conn) Check() bool {
+	s.idled = s.idled && !s.quiet()
+	return !s.idled
+}
+
+func (s *Conn) quiet() bool {
+	if !s.askable() {
+		return !s.spoilt && s.parkedQuiet() && !s.midRecord()
+	}
+	// Unlike Control, Read fails once a read deadline that the dialer set has passed.
+	if s.raw.Read(noIO) != nil {
+		return false
 	}
 	for range recordTries {
 		if s.socketQuiet() {
-			return !s.midRecord()
+			return s.soundSoFar() && !s.midRecord()
 		}
 		// Session tickets and key updates look like data until TLS has read them.
-		if !s.isTLS || !s.tlsQuiet(1) {
+		if !s.isTLS() || !s.tlsQuiet(1) {
 			break
 		}
 	}
 	return false
 }
+
+// soundSoFar finds, with no system call, a write deadline that has passed.
+func (s *Conn) soundSoFar() bool { return !s.spoilt && s.raw.Write(noIO) == nil }
+
+func noIO(uintptr) bool { return true }
 
 func (s *Conn) socketQuiet() (quiet bool) {
 	s.raw.Control(func(fd uintptr) { quiet = peek(fd) })
@@ -68,7 +84,7 @@ func (s *Conn) tlsQuiet(reads int) bool {
 	}
 	n, err := s.outer.Read(s.spare[:])
 	// The same error comes, and sticks, if the server asked for a new handshake.
-	return n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && s.outer.(*tls.Conn).Handshake() == nil
+	return n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && s.sessions[0].Handshake() == nil
 }
 
 func (s *Conn) midRecord() bool {

@@ -1,88 +1,134 @@
-// Package socket wraps a connection with what reusing it takes: a check that
-// nothing arrived while it was idle, and ways to close it that do not block.
+// Package socket wraps a connection with what the kernel and TLS can tell of it:
+// whether it stayed quiet while idle, whether bytes are moving, and whether its
+// peer had closed before a request arrived.
+//
+// A connection that is not package net's own is foreign. Its methods are the
+// caller's code, and may block, panic or ignore a Close, so they run aside.
 package socket
 
 import (
 	"crypto/tls"
+	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
-	"time"
-)
 
-// goodbyeWait bounds the write of a TLS close_notify. Left alone, crypto/tls
-// would wait 5 s on a peer that does not read.
-const goodbyeWait = 20 * time.Millisecond
+	"github.com/silkpool/silkpool/internal/aside"
+)
 
 // Conn is a connection that serves one exchange at a time. One goroutine may
 // read while another writes, and any may close it.
 type Conn struct {
-	outer net.Conn
-	base  net.Conn // beneath every layer of crypto/tls
-	isTLS bool
-	taps  []*tap // beneath the layers made by TLSClient
-	floor *tap   // the one that lies on base, if any
+	outer    net.Conn
+	stream   io.ReadWriter // outer, or floor if there is no TLS
+	base     net.Conn      // beneath every layer of crypto/tls
+	sessions []*tls.Conn   // innermost first
+	taps     []*tap        // beneath the sessions made by TLSClient
+	floor    *tap          // lies on base; nil if a dialer's own session does
 
-	// kernel is set if base is a socket of package net, so that nothing is
-	// buffered out of sight and no user code runs in a read or a write.
-	kernel bool
+	kernel bool            // base is a socket of package net, which buffers nothing out of sight
 	raw    syscall.RawConn // nil if there is no descriptor to peek at
-	parked *parkedRead     // the read that watches an idle Conn that cannot be asked
-	fused  fusedWrite
-	spare  [1]byte // for reads that should find nothing
 
-	closing  sync.Once
-	closeErr error
+	// These belong to the exchange.
+	idled   bool         // it has been idle, and must be checked before a write
+	spoilt  bool         // a check has failed
+	pending *pendingRead // a read that runs aside
+	fused   fusedWrite
+	mark    int64   // floor.written before the request
+	spare   [1]byte // for reads that should find nothing
+
+	closed  atomic.Bool
+	dead    chan struct{} // closed with a foreign connection, to wake its reader
+	closeMu sync.Mutex
+	closing *aside.Task // the Close of a foreign connection
+	gaveUp  atomic.Bool // on waiting for that
 }
 
 // New takes charge of c.
 func New(c net.Conn) *Conn {
-	s := &Conn{outer: c, base: c}
-	for layer, ok := c.(*tls.Conn); ok; layer, ok = s.base.(*tls.Conn) {
-		s.base, s.isTLS = layer.NetConn(), true
+	s := &Conn{outer: c, stream: c, base: c}
+	for session, ok := c.(*tls.Conn); ok; session, ok = s.base.(*tls.Conn) {
+		s.base, s.sessions = session.NetConn(), append(s.sessions, session)
 		if s.floor, _ = s.base.(*tap); s.floor != nil {
 			s.base, s.taps = s.floor.Conn, append(s.taps, s.floor)
 		}
 	}
+	if !s.isTLS() {
+		s.floor = &tap{Conn: c}
+		s.stream = s.floor
+	}
 	switch s.base.(type) {
 	case *net.TCPConn, *net.UnixConn:
 		s.kernel = true
+	default:
+		s.dead = make(chan struct{})
 	}
 	s.raw = descriptorOf(s.base)
 	s.fused.step = s.stepFused
 	return s
 }
 
+func (s *Conn) isTLS() bool { return len(s.sessions) > 0 }
+
 // NetConn returns the connection given to New.
 func (s *Conn) NetConn() net.Conn { return s.outer }
 
-// Buffered reports whether a small write will be taken without the peer's help.
-func (s *Conn) Buffered() bool { return s.kernel }
-
-func (s *Conn) Read(p []byte) (int, error) {
-	if s.parked != nil {
-		return s.finishParked(p)
-	}
-	return s.outer.Read(p)
-}
-
-func (s *Conn) Write(p []byte) (int, error) { return s.outer.Write(p) }
-
-// Close ends a connection that is between exchanges, telling a TLS peer first.
-func (s *Conn) Close() error {
-	if layer, ok := s.outer.(*tls.Conn); ok {
-		impatient := time.AfterFunc(goodbyeWait, func() { s.Abort() })
-		defer impatient.Stop()
-		layer.CloseWrite() // the peer may well be gone; only the close below counts
-	}
-	return s.Abort()
-}
-
-// Abort closes the underlying connection, once, which wakes any read or write.
-func (s *Conn) Abort() error {
-	s.closing.Do(func() { s.closeErr = s.base.Close() })
-	return s.closeErr
-}
+// Foreign reports whether the connection rests on a type of the caller's.
+func (s *Conn) Foreign() bool { return !s.kernel }
 
 // Peer returns the address of the first hop.
 func (s *Conn) Peer() net.Addr { return s.base.RemoteAddr() }
+
+// Read fails once the connection is closed, even if a foreign Read goes on.
+func (s *Conn) Read(p []byte) (int, error) {
+	if s.kernel && s.pending == nil {
+		return s.stream.Read(p)
+	}
+	return s.readAside(p)
+}
+
+// Write first sends what Offer has left over. It blocks for as long as a foreign
+// Write does, so it is for a goroutine that can be left behind.
+func (s *Conn) Write(p []byte) (int, error) {
+	if s.floor != nil && s.floor.hasBacklog.Load() {
+		if err := s.floor.flush(); err != nil {
+			return 0, err
+		}
+	}
+	if len(p) == 0 {
+		return 0, nil
+	}
+	return s.stream.Write(p)
+}
+
+// ReaderFrom returns the way to sendfile, or nil if there is none.
+func (s *Conn) ReaderFrom() io.ReaderFrom {
+	if _, ok := s.outer.(io.ReaderFrom); ok {
+		return fileSink{s.floor}
+	}
+	return nil
+}
+
+// Progress changes whenever bytes move in either direction.
+type Progress struct {
+	Passed int64
+	Unsent int // in the kernel's send buffer
+}
+
+// Passed counts the bytes read and written, beneath TLS.
+func (s *Conn) Passed() int64 {
+	if s.floor == nil {
+		return 0
+	}
+	return s.floor.read.Load() + s.floor.written.Load()
+}
+
+// Progress costs a system call.
+func (s *Conn) Progress() Progress {
+	p := Progress{Passed: s.Passed()}
+	if s.raw != nil {
+		s.raw.Control(func(fd uintptr) { p.Unsent = unsent(fd) })
+	}
+	return p
+}

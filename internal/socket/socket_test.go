@@ -1,4 +1,4 @@
-//go:build unix
+//go:build unix && !silkpool_nopeek
 
 package socket
 
@@ -41,22 +41,24 @@ func TestBytesBeneathWrappersShowBeforeTheParkedReadWakes(t *testing.T) {
 	sleepy := &sleepyConn{raw, make(chan struct{})}
 	defer close(sleepy.awake)
 	s := New(revealing{embedding{embedding{sleepy}}})
-	defer s.Abort()
-	if !s.Idle() || !s.Quiet() {
+	defer s.Abort(nil)
+	if !s.Idle() || !s.socketQuiet() {
 		t.Error("not quiet before the server spoke")
 	}
 	close(speak)
 	<-spoke
-	if s.Quiet() {
+	if s.Check() {
 		t.Error("quiet after the server spoke")
 	}
 }
+
+type revealingNil struct{ *revealing }
 
 func TestSomeConnectionsShowNoDescriptor(t *testing.T) {
 	pipe, _ := net.Pipe()
 	loop := new(embedding)
 	loop.Conn = loop
-	for _, c := range []net.Conn{pipe, embedding{}, (*embedding)(nil), loop} {
+	for _, c := range []net.Conn{pipe, embedding{}, (*embedding)(nil), loop, revealingNil{}} {
 		if raw := descriptorOf(c); raw != nil {
 			t.Errorf("%T has the descriptor %v", c, raw)
 		}

@@ -1,4 +1,4 @@
-package silkpool
+package body
 
 import (
 	"bufio"
@@ -25,11 +25,11 @@ type decoder struct {
 
 var decoders = sync.Pool{New: func() any { return &decoder{wire: bufio.NewReader(nil)} }}
 
-// gunzipIfOffered returns nil unless resp is in the gzip that the Transport asked
+// gunzipIf returns nil unless resp is in the gzip that the Transport asked
 // for. Then it makes resp describe the decoded body.
-func gunzipIfOffered(x *exchange, resp *http.Response) *gunzip {
+func gunzipIf(offered bool, resp *http.Response) *gunzip {
 	codings := resp.Header["Content-Encoding"]
-	if !x.out.OffersGzip() || len(codings) == 0 || !strings.EqualFold(codings[0], "gzip") {
+	if !offered || len(codings) == 0 || !strings.EqualFold(codings[0], "gzip") {
 		return nil
 	}
 	delete(resp.Header, "Content-Encoding")
@@ -39,11 +39,11 @@ func gunzipIfOffered(x *exchange, resp *http.Response) *gunzip {
 }
 
 // wireBody is a body as its decoder sees it.
-type wireBody body
+type wireBody Body
 
-func (w *wireBody) Read(p []byte) (int, error) { return (*body)(w).readWire(p) }
+func (w *wireBody) Read(p []byte) (int, error) { return (*Body)(w).readWire(p) }
 
-func (b *body) readDecoded(p []byte) (n int, err error) {
+func (b *Body) readDecoded(p []byte) (n int, err error) {
 	g := b.gunzip
 	if g.err != nil {
 		return 0, g.err
@@ -65,7 +65,7 @@ func (b *body) readDecoded(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (b *body) endDecoding(err error) {
+func (b *Body) endDecoding(err error) {
 	b.gunzip.release(err)
 	if err == io.EOF {
 		b.complete()

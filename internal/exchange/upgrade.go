@@ -1,4 +1,4 @@
-package silkpool
+package exchange
 
 import (
 	"bytes"
@@ -7,16 +7,16 @@ import (
 	"net/http"
 
 	"github.com/silkpool/silkpool/h1"
-	"github.com/silkpool/silkpool/pool"
+	"github.com/silkpool/silkpool/internal/call"
 )
 
 // handOver gives the connection of a 101 to the caller and frees its slot.
-func (x *exchange) handOver() (*upgradedConn, error) {
-	stream := &upgradedConn{ahead: bytes.Clone(x.in.Buffered()), conn: x.slot.Resource.NetConn()}
+func (x *Exchange) handOver() (*upgradedConn, error) {
+	stream := &upgradedConn{ahead: bytes.Clone(x.in.Buffered()), conn: x.sock.NetConn()}
 	x.in.Release()
 	x.awaitRequestSent()
-	x.finish(pool.Reason(h1.Upgraded), nil)
-	return stream, x.abortCause()
+	x.call.End(call.Ending{Why: call.Reason(h1.Upgraded)})
+	return stream, x.call.Cause()
 }
 
 // upgradedConn is the Body of a 101. Neither the pool nor the request's context

@@ -1,4 +1,4 @@
-package silkpool
+package exchange
 
 import (
 	"errors"
@@ -8,9 +8,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// validate makes net/http's checks on a request, in its order and in its words.
+// Validate makes net/http's checks on a request, in its order and in its words.
 // Those that depend on the route are left to h1.
-func validate(req *http.Request) error {
+func Validate(req *http.Request) error {
 	switch {
 	case req.URL == nil:
 		return errors.New("http: nil Request.URL")

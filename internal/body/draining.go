@@ -1,8 +1,9 @@
-package silkpool
+package body
 
 import (
 	"io"
 
+	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/httperr"
 )
 
@@ -15,19 +16,19 @@ type draining struct {
 	decoded   int64
 }
 
-func (b *body) beginDrain(maxBytes int64) {
+func (b *Body) beginDrain(maxBytes int64) {
 	b.draining = new(draining)
 	if s := b.stream; s != nil {
 		if s.holds() {
-			s.in.Limit(maxBytes)
+			s.In.Limit(maxBytes)
 		}
-		b.draining.wireStart = s.in.WireBytes()
+		b.draining.wireStart = s.In.WireBytes()
 	}
 }
 
-func (b *body) readDraining(p []byte) (n int, err error) {
+func (b *Body) readDraining(p []byte) (n int, err error) {
 	switch {
-	case b.closed.Load() && (b.stream == nil || b.stream.in.Ended()):
+	case b.closed.Load() && (b.stream == nil || b.stream.In.Ended()):
 		return 0, io.EOF
 	case b.closed.Load():
 		return 0, httperr.ErrReadOnClosedBody
@@ -54,11 +55,11 @@ func (d *draining) overflows(n int) bool {
 
 // drainedBody is a body as package drain sees it. Being a type of its own keeps
 // these methods off Response.Body.
-type drainedBody body
+type drainedBody Body
 
 func (d *drainedBody) Interrupt(cause error) {
 	if d.stream != nil {
-		d.stream.abort(reasonFor(cause), cause)
+		d.stream.Call.Abort(call.ReasonFor(cause), cause)
 	}
 }
 
@@ -66,7 +67,7 @@ func (d *drainedBody) Drained() (wireBytes int64, reusable bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.stream != nil && d.draining != nil { // a rival drain may have ended it
-		wireBytes = d.stream.in.WireBytes() - d.draining.wireStart
+		wireBytes = d.stream.In.WireBytes() - d.draining.wireStart
 	}
 	d.draining = nil
 	return wireBytes, d.reusable

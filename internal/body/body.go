@@ -1,0 +1,247 @@
+// Package body is Response.Body: its EOF and trailers, gzip, drains, and the
+// reclaiming of one that is dropped unclosed.
+package body
+
+import (
+	"io"
+	"maps"
+	"net/http"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/call"
+	"github.com/silkpool/silkpool/internal/drainlink"
+	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/scratch"
+)
+
+// closeDrainBytes is the cap of Config.DrainOnClose.
+const closeDrainBytes = 64 << 10
+
+const (
+	reasonUnfinished = call.Reason(h1.ResponseUnfinished)
+
+	reasonDecoder  call.Reason = "decoder_failed"
+	reasonDrainCap call.Reason = "drain_cap"
+)
+
+// Wire is the exchange that a body comes from, once its head has been read.
+type Wire struct {
+	In       *h1.Reader
+	Call     *call.Call
+	Exchange interface{ Finish() (kept bool) }
+
+	OffersGzip   bool
+	DrainOnClose time.Duration
+}
+
+// Body is either copied out of its connection or streamed from it. It is never
+// recycled, so a late call cannot touch another exchange.
+type Body struct {
+	resp     *http.Response
+	stream   *stream      // nil if copied out
+	received atomic.Int64 // payload bytes taken from the connection
+	closed   atomic.Bool
+
+	// mu is held during a Read. Close never waits for it.
+	mu       sync.Mutex
+	reusable bool
+	copied   string      // what is left of a copied-out body
+	trailer  http.Header // of a copied-out body, kept back until its EOF
+	wireErr  error       // sticks; io.EOF at the end of the framing
+	gunzip   *gunzip     // nil unless the body is decoded
+	draining *draining
+}
+
+// stream is the hold of a streamed body on its exchange.
+type stream struct {
+	Wire
+	onDrop runtime.Cleanup
+	done   bool // it has ended the exchange; guarded by Body.mu
+}
+
+// CopyOut makes b a body that has arrived whole, and gives the connection back.
+func (b *Body) CopyOut(resp *http.Response, w Wire) *Body {
+	b.resp, b.gunzip = resp, gunzipIf(w.OffersGzip, resp)
+	b.copied, b.trailer = w.In.Take(), w.In.Trailer()
+	b.received.Store(int64(len(b.copied)))
+	b.reusable = w.Exchange.Finish()
+	return b
+}
+
+// Stream returns a body that holds the connection until it ends or is closed, or
+// failing that until it is collected.
+func Stream(resp *http.Response, w Wire) *Body {
+	w.Call.Share()
+	w.Call.Unread.Store(true)
+	b := &Body{resp: resp, gunzip: gunzipIf(w.OffersGzip, resp), stream: &stream{Wire: w}}
+	b.stream.onDrop = aside.OnDrop(b, (*call.Call).Reclaim, w.Call)
+	return b
+}
+
+// Received returns how much payload has come off the connection, before
+// decoding. It is 0 for a body of another kind.
+func Received(r io.Reader) int64 {
+	if b, ok := r.(*Body); ok {
+		return b.received.Load()
+	}
+	return 0
+}
+
+// Failure returns the error that has ended a streamed body's exchange, or nil if
+// there is none but the body's own Close.
+func Failure(r io.Reader) error {
+	if b, ok := r.(*Body); ok && b.stream != nil {
+		if cause := b.stream.Call.Cause(); cause != httperr.ErrReadOnClosedBody {
+			return cause
+		}
+	}
+	return nil
+}
+
+func (b *Body) Read(p []byte) (n int, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s := b.stream; s != nil {
+		s.Call.Unread.Store(false)
+		defer func() {
+			if s.Call.Unread.Store(true); err != nil || b.wireErr != nil && b.gunzip == nil {
+				s.onDrop.Stop()
+			}
+			runtime.KeepAlive(b)
+		}()
+	}
+	if session := drainlink.Claim(p, (*drainedBody)(b)); session != nil {
+		b.beginDrain(session.MaxBytes)
+	}
+	switch {
+	case b.draining != nil:
+		return b.readDraining(p)
+	case b.closed.Load():
+		b.stream.interrupt() // that Close may not have freed the slot yet
+		return 0, httperr.ErrReadOnClosedBody
+	case b.gunzip != nil:
+		return b.readDecoded(p)
+	}
+	return b.readWire(p)
+}
+
+// readWire reads the payload as it was sent, and ends the exchange with it.
+func (b *Body) readWire(p []byte) (n int, err error) {
+	switch {
+	case b.wireErr != nil:
+	case b.stream == nil:
+		n = copy(p, b.copied)
+		if b.copied = b.copied[n:]; b.copied == "" {
+			b.reachEnd(b.trailer)
+		}
+	default:
+		n, err = b.stream.In.Read(p)
+		if b.received.Add(int64(n)); err == io.EOF {
+			b.reachEnd(b.stream.In.Trailer())
+		} else if err != nil {
+			b.fail(call.Failed, err)
+		}
+	}
+	return n, b.wireErr
+}
+
+func (b *Body) reachEnd(trailer http.Header) {
+	b.wireErr = io.EOF
+	if b.resp.Trailer == nil && trailer != nil {
+		b.resp.Trailer = trailer
+	} else if trailer != nil {
+		maps.Copy(b.resp.Trailer, trailer)
+	}
+	// A drain keeps the connection until the decoder has verified what it carried.
+	if b.draining == nil || !b.gunzip.running() {
+		b.complete()
+	}
+}
+
+// complete ends the exchange, if it has not ended, after the last of the framing.
+func (b *Body) complete() {
+	if s := b.stream; s.holds() {
+		s.done = true
+		b.reusable = s.Exchange.Finish()
+	}
+}
+
+// fail ends the exchange, and makes the best account of err the body's error.
+func (b *Body) fail(why call.Reason, err error) {
+	if err == h1.ErrLimit || err == drain.ErrCapReached {
+		why, err = reasonDrainCap, drain.ErrCapReached
+	}
+	b.wireErr = err
+	s := b.stream
+	if !s.holds() {
+		return
+	}
+	s.done = true
+	s.In.Release()
+	s.Call.End(call.Ending{Why: why, Cause: err})
+	// A Read that Close interrupted keeps the connection's error, as in net/http.
+	if why == call.Failed && s.Call.Cause() != httperr.ErrReadOnClosedBody {
+		b.wireErr = s.Call.Explain(err)
+	}
+}
+
+// Close frees the slot. It saves the connection if the rest of the body is in
+// the buffer, and reads from the network only under Config.DrainOnClose.
+func (b *Body) Close() error {
+	defer runtime.KeepAlive(b)
+	s := b.stream
+	if b.closed.Store(true); s != nil {
+		s.onDrop.Stop()
+	}
+	if !b.mu.TryLock() {
+		s.interrupt()
+		return nil
+	}
+	defer b.mu.Unlock()
+	b.gunzip.release(httperr.ErrReadOnClosedBody)
+	if !s.holds() {
+		return nil
+	}
+	switch {
+	case s.In.Whole():
+		b.skipRest()
+	case s.DrainOnClose > 0 && s.In.Verdict(true) == h1.ResponseUnfinished:
+		c := s.Call
+		c.Arm(call.DrainAlarm, s.DrainOnClose, func() { c.Abort(call.Timeout, httperr.ErrReadOnClosedBody) })
+		s.In.Limit(closeDrainBytes)
+		b.skipRest()
+	}
+	if s.In.Ended() {
+		b.complete()
+	} else {
+		b.fail(reasonUnfinished, httperr.ErrReadOnClosedBody)
+	}
+	return nil
+}
+
+func (b *Body) skipRest() {
+	buf := scratch.Get()
+	defer scratch.Put(buf)
+	for {
+		n, err := b.stream.In.Read(buf[:])
+		if b.received.Add(int64(n)); err != nil {
+			return
+		}
+	}
+}
+
+// holds reports whether the body has yet to end its exchange.
+func (s *stream) holds() bool { return s != nil && !s.done }
+
+// interrupt ends the exchange of a body that is closed during a Read.
+func (s *stream) interrupt() {
+	if s != nil {
+		s.Call.Abort(reasonUnfinished, httperr.ErrReadOnClosedBody)
+	}
+}

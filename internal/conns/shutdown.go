@@ -1,0 +1,106 @@
+package conns
+
+import (
+	"context"
+	"time"
+
+	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/call"
+	"github.com/silkpool/silkpool/internal/httperr"
+)
+
+const (
+	// maintainEvery keeps Maintain well within a second of each expiry.
+	maintainEvery = 500 * time.Millisecond
+	// abortWait bounds Shutdown's wait for what it has aborted. Only the caller's
+	// code, blocked in an observer or in another call's Close, takes that long.
+	abortWait = 100 * time.Millisecond
+)
+
+// Maintain collects until ctx ends or the Set is closed.
+func (s *Set) Maintain(ctx context.Context) {
+	closed := make(chan struct{})
+	s.mu.Lock()
+	s.maintainers[closed] = struct{}{}
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.maintainers, closed)
+	}()
+	for tick := time.Tick(maintainEvery); !s.pool.Counts().Closed; {
+		select {
+		case <-tick:
+			s.Collect()
+		case <-closed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Close refuses new calls and closes the idle connections.
+func (s *Set) Close() error {
+	defer s.news.tell()
+	err := s.pool.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for closed := range s.maintainers {
+		close(closed)
+	}
+	clear(s.maintainers)
+	return err
+}
+
+// Done is closed once the Set is closed and its last call has ended.
+func (s *Set) Done() <-chan struct{} { return s.pool.Done() }
+
+// Shutdown closes the Set and awaits its calls. If ctx ends first, it aborts them.
+func (s *Set) Shutdown(ctx context.Context) error {
+	err := s.Close()
+	select {
+	case <-s.Done():
+	case <-ctx.Done():
+	}
+	if s.pool.Counts().Total == 0 {
+		s.news.tell()
+		return err
+	}
+	// Each abort runs aside, since it leads to the caller's connections and observers.
+	var aborts []*aside.Task
+	s.eachCall(func(c *call.Call) {
+		c.Share()
+		aborts = append(aborts, aside.Go(func() error {
+			c.Abort(reasonAborted, httperr.ErrAborted)
+			return nil
+		}))
+	})
+	for _, abort := range aborts {
+		if !aside.Await(abort.Done(), nil, abortWait) {
+			return context.Cause(ctx)
+		}
+	}
+	aside.Await(s.Done(), nil, abortWait)
+	return context.Cause(ctx)
+}
+
+// eachCall visits the calls that hold a slot. Any that it misses will see s.aborted.
+func (s *Set) eachCall(visit func(*call.Call)) {
+	s.mu.Lock()
+	s.aborted.Store(true)
+	for c := range s.opening {
+		visit(c)
+	}
+	s.mu.Unlock()
+	for _, c := range s.pool.Leased() {
+		c.withUser(visit)
+	}
+}
+
+// obeyShutdown follows each step by which Shutdown could find the call, in case
+// it has already looked.
+func (seat *Seat) obeyShutdown() {
+	if seat.set.aborted.Load() {
+		seat.call.Abort(reasonAborted, httperr.ErrAborted)
+	}
+}

@@ -1,0 +1,39 @@
+package httperr
+
+// The errors of this file are silkpool's own, and arise beneath the root package.
+// Each has a type to itself, and a short fixed name for telemetry.
+var (
+	ErrPoolClosed     error = poolClosedError{}
+	ErrOpeningExpired error = openingExpiredError{}
+	ErrAborted        error = abortedError{}
+	ErrReadStalled    error = stallError{doing: "reading the response body"}
+	ErrWriteStalled   error = stallError{doing: "writing the request"}
+)
+
+type poolClosedError struct{}
+
+func (poolClosedError) Error() string        { return "silkpool: pool closed" }
+func (poolClosedError) ErrorType() string    { return "pool_closed" }
+func (poolClosedError) RetryableError() bool { return false }
+
+type openingExpiredError struct{ Expired }
+
+func (openingExpiredError) Error() string {
+	return "silkpool: timeout opening a connection (Config.OpenTimeout)"
+}
+func (openingExpiredError) ErrorType() string { return "opening_expired" }
+
+type abortedError struct{}
+
+func (abortedError) Error() string     { return "silkpool: exchange aborted by Shutdown" }
+func (abortedError) ErrorType() string { return "aborted" }
+
+type stallError struct {
+	Expired
+	doing string
+}
+
+func (e stallError) Error() string {
+	return "silkpool: timeout " + e.doing + ": no progress within Config.StallTimeout"
+}
+func (stallError) ErrorType() string { return "stall_timeout" }

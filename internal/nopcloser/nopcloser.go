@@ -1,0 +1,31 @@
+// Package nopcloser sees through io.NopCloser, which hides that a request body is
+// in memory or a file, and that its Close does nothing.
+package nopcloser
+
+import (
+	"bytes"
+	"io"
+	"reflect"
+)
+
+// io.NopCloser returns one of two types that cannot be named.
+var (
+	plain    = reflect.TypeOf(io.NopCloser(nil))
+	writerTo = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
+)
+
+// Is reports whether body came from io.NopCloser.
+func Is(body io.Reader) bool {
+	t := reflect.TypeOf(body)
+	return t == plain || t == writerTo
+}
+
+// Unwrap returns what io.NopCloser was given, or else body itself.
+func Unwrap(body io.Reader) io.Reader {
+	if Is(body) {
+		if inner, ok := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0)); ok {
+			return inner
+		}
+	}
+	return body
+}

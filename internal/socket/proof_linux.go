@@ -1,0 +1,87 @@
+package socket
+
+import (
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// resetMargin is added to twice the round trip, to bound the wait for a reset.
+	resetMargin = 50 * time.Millisecond
+	// resetPoll is the pace of looking for it. After EOF the poller has no event to give.
+	resetPoll = time.Millisecond
+)
+
+// ClosedFirst reports whether the peer had closed before any byte written since
+// Mark reached it. readErr is the hangup that came in place of a response. It
+// waits for the peer's kernel to answer those bytes, unless giveUp is closed.
+//
+// All three parts are needed. A bare reset may follow a request that was served,
+// since an acknowledgement can be delayed, and a peer that has only half closed
+// can go on reading.
+func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
+	tcp, ok := s.base.(*net.TCPConn)
+	if !ok || s.floor == nil || s.midRecord() {
+		return false
+	}
+	info, _ := tcpState(tcp)
+	if info == nil || !s.endedCleanly(readErr, info) {
+		return false
+	}
+	limit := time.After(2*time.Duration(info.Rtt)*time.Microsecond + resetMargin)
+	for last := false; ; {
+		info, pending := tcpState(tcp)
+		// The SYN counts as one byte. Anything but equality would pass a kernel that reports zero.
+		if info == nil || info.Bytes_acked > uint64(s.mark)+1 {
+			return false
+		}
+		if info.State == unix.BPF_TCP_CLOSE {
+			wasReset := (pending == 0 || pending == unix.EPIPE || pending == unix.ECONNRESET) && !s.floor.faulted.Load()
+			return wasReset && info.Bytes_acked == uint64(s.mark)+1
+		}
+		if last {
+			return false
+		}
+		select {
+		case <-time.After(resetPoll):
+		case <-limit:
+			last = true
+		case <-giveUp:
+			return false
+		}
+	}
+}
+
+// endedCleanly reports whether the peer sent close_notify or a FIN. EOF from a
+// read shows neither: it also follows a reset whose error a write has taken.
+func (s *Conn) endedCleanly(readErr error, info *unix.TCPInfo) bool {
+	closeNotify := s.isTLS() && readErr == io.EOF && !s.floor.ended.Load()
+	return closeNotify || info.Bytes_received == uint64(s.floor.read.Load())+1
+}
+
+// tcpState returns nil for a socket that is closed or is not plain TCP. If the
+// connection is over, pending is the error that no read or write has taken.
+func tcpState(c *net.TCPConn) (info *unix.TCPInfo, pending unix.Errno) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return nil, 0
+	}
+	raw.Control(func(descriptor uintptr) {
+		fd := int(descriptor)
+		// Multipath TCP would describe only one of its subflows.
+		if protocol, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PROTOCOL); protocol != unix.IPPROTO_TCP {
+			return
+		}
+		if info, err = unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State == unix.BPF_TCP_CLOSE {
+			errno, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)
+			pending = unix.Errno(errno)
+		}
+	})
+	if err != nil {
+		return nil, 0
+	}
+	return info, pending
+}

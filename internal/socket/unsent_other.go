@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package socket
+
+func unsent(uintptr) int { return 0 }
