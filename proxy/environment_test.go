@@ -49,7 +49,7 @@ func TestFromEnvironmentChoosesBySchemeAndNoProxy(t *testing.T) {
 		{"HTTP_PROXY=p.test", secureOrigin, "direct"},
 		{"HTTPS_PROXY=p.test", plainOrigin, "direct"},
 		{"ALL_PROXY=p.test", plainOrigin, "direct"},
-		{"HTTP_PROXY=%zz", plainOrigin, "direct"},
+		{"HTTP_PROXY=%zz", plainOrigin, "error"},
 		{both, "http://localhost:8080/", "direct"},
 		{both, "https://127.0.0.2/", "direct"},
 		{both, "http://[::1]/", "direct"},
@@ -70,6 +70,53 @@ func TestFromEnvironmentChoosesBySchemeAndNoProxy(t *testing.T) {
 		setEnvironment(t, c.settings)
 		wantEqual(t, c.settings+" for "+c.target, choice(proxy.FromEnvironment(), c.target), c.want)
 	}
+}
+
+func TestASettingThatMakesNoSenseFailsTheRequestsItGoverns(t *testing.T) {
+	for _, value := range []string{
+		"http://ann:s3cr%off@p.test", "http://ann:4711#s3cr@p.test", "http://ann:4711/s3cr@p.test", "http://ann:4711?s3cr@p.test",
+		"ann:4711#s3cr@p.test", "http://ann:x@s3cr/x@p.test", "http://ann:s3cr", "s3cr://p.test", "ann:s3cr://x@p.test",
+		"http://p.test:99999", "http://p.test:0", "http://", "http://ann:s3cr@", "://p.test", "http:/p.test", "http//p.test:3128",
+		"http://http://p.test", `"http://p.test"`, `"p.test"`, "p.test 3128", "a.test,b.test", "http://p.test\nhttp://q.test", "/run/p.sock",
+	} {
+		for name, urls := range map[string][2]string{"HTTPS_PROXY": {secureOrigin, plainOrigin}, "http_proxy": {plainOrigin, secureOrigin}} {
+			setEnvironment(t, "NO_PROXY=exempt.test")
+			t.Setenv(name, value)
+			choose := proxy.FromEnvironment()
+			req, _ := http.NewRequest(http.MethodGet, urls[0], nil)
+			if got, err := choose(req); err == nil || !strings.Contains(strings.ToUpper(err.Error()), strings.ToUpper(name)) ||
+				strings.Contains(err.Error(), "s3cr") || strings.Contains(err.Error(), "4711") {
+				t.Errorf("%s=%q: %v, %v", name, value, got, err)
+			}
+			for _, ungoverned := range []string{urls[1], req.URL.Scheme + "://exempt.test", req.URL.Scheme + "://localhost"} {
+				wantEqual(t, value+" for "+ungoverned, choice(choose, ungoverned), "direct")
+			}
+		}
+	}
+}
+
+func TestSettingsThatAreUnderstood(t *testing.T) {
+	for value, want := range map[string]string{
+		"http://p.test:3128\n":     "http://p.test:3128",
+		" \tp.test:3128\r\n":       "http://p.test:3128",
+		"ann:50%25off@p.test:3128": "http://ann:50%25off@p.test:3128",
+		"HTTP://p.test/":           "http://p.test/",
+		"p.test:3128/path":         "http://p.test:3128/path",
+		"[::1]:3128":               "http://[::1]:3128",
+		":3128":                    "http://:3128",
+		" \n":                      "direct",
+	} {
+		setEnvironment(t, "")
+		t.Setenv("HTTPS_PROXY", value)
+		wantEqual(t, value, choice(proxy.FromEnvironment(), secureOrigin), want)
+	}
+}
+
+func TestABlankVariableDoesNotHideTheOtherCase(t *testing.T) {
+	setEnvironment(t, "")
+	t.Setenv("https_proxy", " ")
+	t.Setenv("HTTPS_PROXY", "p.test")
+	wantEqual(t, "proxy", choice(proxy.FromEnvironment(), secureOrigin), "http://p.test")
 }
 
 func TestTheLowerCaseVariableWins(t *testing.T) {

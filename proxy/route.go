@@ -10,22 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
-
-	"golang.org/x/net/http/httpproxy"
+	"strings"
 
 	"github.com/silkpool/silkpool/internal/hostname"
 )
-
-// FromEnvironment returns a function for Config.Proxy that follows HTTP_PROXY,
-// HTTPS_PROXY and NO_PROXY, or their lower-case forms, as they are now. The
-// rules are those of golang.org/x/net/http/httpproxy: localhost and loopback
-// addresses are never proxied.
-func FromEnvironment() func(*http.Request) (*url.URL, error) {
-	choose := httpproxy.FromEnvironment().ProxyFunc()
-	return func(req *http.Request) (*url.URL, error) { return choose(req.URL) }
-}
 
 // Route is the way through one proxy, with one set of credentials. The zero
 // Route is direct. A Route never changes, and prints without its credentials.
@@ -54,7 +43,11 @@ func NewRoute(proxyURL *url.URL, secureOrigin bool) (Route, error) {
 	if proxyURL.Host == "" {
 		return Route{}, errors.New("proxy: no host in the proxy URL, want scheme://host:port")
 	}
-	r := Route{url: new(*proxyURL), kind: forward}
+	// The host of "http://user:4711#rest@host" is half of a credential, and errors show hosts.
+	if strings.Contains(proxyURL.Path+proxyURL.RawQuery+proxyURL.Fragment, "@") {
+		return Route{}, errors.New(`proxy: "@" after the host in the proxy URL, want "/", "?" and "#" in credentials percent-encoded`)
+	}
+	r := Route{url: cloneURL(proxyURL), kind: forward}
 	if secureOrigin {
 		r.kind = tunnel
 	}
@@ -71,6 +64,14 @@ func NewRoute(proxyURL *url.URL, secureOrigin bool) (Route, error) {
 	}
 	r.addr = net.JoinHostPort(hostname.ASCII(proxyURL.Hostname()), cmp.Or(proxyURL.Port(), defaultPort))
 	return r, nil
+}
+
+func cloneURL(u *url.URL) *url.URL {
+	clone := *u
+	if u.User != nil {
+		clone.User = new(*u.User)
+	}
+	return &clone
 }
 
 // Addr returns the proxy's host and port, or "" for a direct route.
