@@ -170,7 +170,7 @@ func TestDifferencesInProxies(t *testing.T) {
 	open := viaProxy("http://" + proxyAddr)
 	compare(t, []scenario{
 		differs(proxied("a refusal has a type", open, answer(sized("HTTP/1.1 407 Who Goes There\r\n", "")), "", https),
-			"failed: Who Goes There []", `407 "Who Goes There" [type:*proxy.ConnectError]`),
+			"failed: Who Goes There []", `407 "Who Goes There"; the proxy at `+proxyAddr+`…[type:*proxy.ConnectError]`),
 		differs(proxied("any 2xx opens a tunnel", open, tunnelAfter("HTTP/1.1 201 Made\r\n\r\n"), "", https), "failed: Made", gotOK),
 		differs(proxied("a 1xx is skipped", open, tunnelAfter(continueHead+status200+"\r\n"), "", https), "failed: Continue", gotOK),
 		differs(proxied("tinyproxy is known to hang up", open, answer(sized(status200+"Via: 1.1 host (tinyproxy/1.11.1)\r\n", "ok")), ""), reused, notReused),

@@ -18,18 +18,30 @@ import (
 // ConnectError is a proxy's refusal to open a tunnel. The origin was not reached.
 type ConnectError struct {
 	StatusCode int
-	// Header is the whole of the proxy's reply, Proxy-Authenticate included.
+	// Header has the fields of the proxy's reply, Proxy-Authenticate included.
+	// Where one echoes the credentials that were sent, it reads REDACTED.
 	Header http.Header
 
-	reason string
+	reason     string
+	proxyAddr  string
+	authorized bool // the CONNECT had credentials
 }
 
-// Error gives the status and the proxy's reason phrase.
+// Error gives the status and the proxy's reason phrase. For a 407 it also names
+// the proxy, and says where its credentials go.
 func (e *ConnectError) Error() string {
+	text := fmt.Sprintf("proxy: CONNECT refused with %d %.200q", e.StatusCode, e.reason)
 	if e.reason == "" {
-		return fmt.Sprintf("proxy: CONNECT refused with %d: unknown status code", e.StatusCode) // net/http's words
+		text = fmt.Sprintf("proxy: CONNECT refused with %d: unknown status code", e.StatusCode) // net/http's words
 	}
-	return fmt.Sprintf("proxy: CONNECT refused with %d %.200q", e.StatusCode, e.reason)
+	if e.StatusCode != http.StatusProxyAuthRequired || e.proxyAddr == "" {
+		return text
+	}
+	verdict := "wants credentials"
+	if e.authorized {
+		verdict = "did not accept the credentials"
+	}
+	return fmt.Sprintf("%s; the proxy at %s %s, which go in the proxy URL's userinfo or in ProxyConnectHeader", text, e.proxyAddr, verdict)
 }
 
 // ErrorType returns a fixed name for telemetry.
@@ -47,13 +59,16 @@ func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts C
 		return nil, secrets.Error(err)
 	}
 	if opts.OnResponse != nil {
-		if err := opts.OnResponse(ctx, r.url, req, resp); err != nil {
+		if err := opts.OnResponse(ctx, cloneURL(r.url), req, resp); err != nil {
 			return nil, secrets.Error(err)
 		}
 	}
 	if resp.StatusCode/100 != 2 {
 		_, reason, _ := strings.Cut(resp.Status, " ")
-		return nil, &ConnectError{StatusCode: resp.StatusCode, Header: resp.Header, reason: secrets.Phrase(reason)}
+		return nil, &ConnectError{
+			StatusCode: resp.StatusCode, Header: secrets.Header(resp.Header),
+			reason: secrets.Phrase(reason), proxyAddr: r.addr, authorized: len(secrets) > 0,
+		}
 	}
 	if len(ahead) == 0 {
 		return conn, nil
@@ -64,7 +79,7 @@ func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts C
 func (r Route) connectHeader(ctx context.Context, target string, opts ConnectOptions) (_ http.Header, err error) {
 	given := opts.Header
 	if opts.GetHeader != nil {
-		if given, err = opts.GetHeader(ctx, r.url, target); err != nil {
+		if given, err = opts.GetHeader(ctx, cloneURL(r.url), target); err != nil {
 			return nil, err
 		}
 	}

@@ -1,7 +1,6 @@
 package proxy_test
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -116,12 +115,20 @@ func TestBytesPastTheHeadStartTheTunnel(t *testing.T) {
 }
 
 func TestAResponseBehindTheHeadIsNotTakenForTheOrigins(t *testing.T) {
-	script, hungUp := answerOnce(established + wiretest.OK)
-	err := newClient(t, through(t, urlOf("http", wiretest.Serve(t, script), credentials))).wantFailure(secureOrigin)
-	if _, ok := errors.AsType[tls.RecordHeaderError](err); !ok {
-		t.Errorf("got %v, want TLS to refuse the bytes", err)
+	for scheme, serve := range httpProxies {
+		for _, extra := range []string{"\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nno"} {
+			var w witness
+			newClient(t, through(t, urlOf(scheme, serve(t, w.httpProxy(established+extra)), credentials))).wantOK(secureOrigin)
+		}
 	}
-	<-hungUp
+}
+
+func TestA407NamesTheProxyAndWhereCredentialsGo(t *testing.T) {
+	server := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 407 Who\r\nX-Got: "+basicAuth+"\r\n\r\n"))
+	err := newClient(t, through(t, urlOf("http", server, credentials))).wantFailure(secureOrigin)
+	wantText(t, err, `407 "Who"; the proxy at `+server.Addr+" did not accept the credentials, which go in the proxy URL's userinfo")
+	_, err = newClient(t, through(t, urlOf("http", server, nil))).get(t.Context(), secureOrigin)
+	wantText(t, err, server.Addr+" wants credentials")
 }
 
 func TestARefusalIsAConnectErrorWithItsStatusAndHeader(t *testing.T) {
@@ -218,7 +225,7 @@ func TestCredentialsThatAProxyEchoesStayOutOfTheError(t *testing.T) {
 	})
 	tr := silkpool.New(silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: server.Addr, User: url.UserPassword("u", "secret")})})
 	_, err := (&http.Client{Transport: tr}).Get("https://origin.test")
-	if err == nil || !strings.HasSuffix(err.Error(), `"Bad Basic REDACTED"`) {
+	if err == nil || !strings.Contains(err.Error(), `"Bad Basic REDACTED"`) {
 		t.Errorf("error = %v", err)
 	}
 }

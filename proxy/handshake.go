@@ -6,9 +6,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"runtime"
 
 	xproxy "golang.org/x/net/proxy"
 
+	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/dial/custody"
 	"github.com/silkpool/silkpool/internal/dial/redact"
 )
 
@@ -26,27 +29,32 @@ type ConnectOptions struct {
 
 // Handshake asks the proxy at the other end of conn for a stream to target, a
 // host and port, and returns that stream. A direct or forwarding route needs no
-// handshake, and returns conn. If it fails, or ctx ends first, it closes conn.
+// handshake, and returns conn.
+//
+// Handshake closes conn unless it succeeds, also if a hook or conn panics or
+// calls runtime.Goexit. It returns as soon as ctx ends, and leaves behind a hook
+// that is still running.
 func (r Route) Handshake(ctx context.Context, conn net.Conn, target string, opts ConnectOptions) (stream net.Conn, err error) {
 	if r.kind == direct || r.kind == forward {
 		return conn, nil
 	}
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	if r.kind == socks {
-		// The stream is conn itself. The library's wrapper would hide its descriptor.
-		stream, err = conn, r.socksConnect(conn, target)
-	} else {
-		opts.MaxHeadBytes = cmp.Or(opts.MaxHeadBytes, defaultMaxHeadBytes)
-		stream, err = r.connect(ctx, conn, target, opts)
+	opts.MaxHeadBytes = cmp.Or(opts.MaxHeadBytes, defaultMaxHeadBytes)
+	opened := conn // after SOCKS too: the library's wrapper would hide its descriptor
+	err = custody.Run(ctx, conn, func() (err error) {
+		if r.kind == socks {
+			return r.socksConnect(conn, target)
+		}
+		opened, err = r.connect(ctx, conn, target, opts)
+		return err
+	})
+	if err == nil {
+		return opened, nil
 	}
-	if !stop() {
-		return nil, context.Cause(ctx)
+	aside.Raise(err)
+	if err == aside.ErrExited {
+		runtime.Goexit()
 	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return stream, nil
+	return nil, err
 }
 
 func (r Route) socksConnect(conn net.Conn, target string) error {

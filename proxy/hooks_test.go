@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -130,6 +131,55 @@ func TestAPanicInAHookReachesTheCallerAndFreesTheSlot(t *testing.T) {
 		<-hungUp
 	}()
 	client.get(t.Context(), secureOrigin)
+}
+
+func TestHandshakeClosesTheConnectionWhateverAHookDoes(t *testing.T) {
+	for name, c := range map[string]struct {
+		act  func(giveUp func())
+		want string
+	}{
+		"panics": {func(func()) { panic("mine") }, "panic: mine"},
+		"exits":  {func(func()) { runtime.Goexit() }, "exited"},
+		"blocks": {func(giveUp func()) { giveUp(); <-t.Context().Done() }, "context canceled"},
+	} {
+		script, hungUp := answerOnce(established)
+		route, conn := dialRoute(t, "http", wiretest.Serve(t, script))
+		ctx, giveUp := context.WithCancel(t.Context())
+		opts := proxy.ConnectOptions{OnResponse: func(context.Context, *url.URL, *http.Request, *http.Response) error {
+			c.act(giveUp)
+			return nil
+		}}
+		ended := make(chan string)
+		go func() {
+			how := "exited"
+			defer func() {
+				if value := recover(); value != nil {
+					how = fmt.Sprint("panic: ", value)
+				}
+				ended <- how
+			}()
+			_, err := route.Handshake(ctx, conn, "origin.test:443", opts)
+			how = fmt.Sprint(err)
+		}()
+		wantEqual(t, "a hook that "+name, <-ended, c.want)
+		<-hungUp
+		giveUp()
+	}
+}
+
+func TestAHookCannotChangeTheRouteThroughItsURL(t *testing.T) {
+	var w witness
+	cfg := through(t, urlOf("http", wiretest.Serve(t, w.httpProxy(established)), credentials))
+	cfg.DisableKeepAlives = true
+	cfg.GetProxyConnectHeader = func(_ context.Context, proxyURL *url.URL, _ string) (http.Header, error) {
+		*proxyURL.User, proxyURL.Scheme = *url.User("other"), "https"
+		return nil, nil
+	}
+	c := newClient(t, cfg)
+	for i := range 2 {
+		c.wantOK(secureOrigin)
+		wantEqual(t, "credentials", w.atProxy.all()[i].Header.Get("Proxy-Authorization"), basicAuth)
+	}
 }
 
 func TestTraceHooksHearOfBothHandshakesButNotOfTheConnect(t *testing.T) {

@@ -18,14 +18,43 @@ type Origin struct {
 
 // OriginOf returns the origin of an http or https URL.
 func OriginOf(u *url.URL) Origin {
-	o := Origin{Secure: u.Scheme == "https", Host: strings.ToLower(hostname.ASCII(u.Hostname())), Port: "80"}
-	if port := u.Port(); port != "" {
+	host, port, ok := splitUsual(u.Host)
+	if !ok {
+		host, port = strings.ToLower(hostname.ASCII(u.Hostname())), u.Port()
+	}
+	o := Origin{Secure: u.Scheme == "https", Host: host, Port: "80"}
+	if port != "" {
 		o.Port = cmp.Or(strings.TrimLeft(port, "0"), "0")
 	} else if o.Secure {
 		o.Port = "443"
 	}
 	return o
 }
+
+// splitUsual splits a host and port in one pass, if the host needs no conversion.
+func splitUsual(authority string) (host, port string, ok bool) {
+	i := 0
+	for i < len(authority) && needsNoConversion[authority[i]] {
+		i++
+	}
+	if i == len(authority) {
+		return authority, "", true
+	}
+	host, port = authority[:i], authority[i+1:]
+	for j := range len(port) {
+		if port[j] < '0' || port[j] > '9' {
+			return "", "", false
+		}
+	}
+	return host, port, authority[i] == ':'
+}
+
+var needsNoConversion = func() (table [256]bool) {
+	for _, c := range "abcdefghijklmnopqrstuvwxyz0123456789.-_" {
+		table[c] = true
+	}
+	return table
+}()
 
 // Scheme returns "http" or "https".
 func (o Origin) Scheme() string {

@@ -8,14 +8,13 @@ import (
 
 	"github.com/silkpool/silkpool/internal/dial/redact"
 	"github.com/silkpool/silkpool/internal/hostname"
-	"github.com/silkpool/silkpool/proxy"
 )
 
 // Key says which requests may share a connection.
 type Key struct {
 	Origin    Origin
 	Partition string // for the caller of Route to set
-	via       string // "" if direct. It may hold credentials, so it is never shown.
+	via       string // the Unix socket's host or the proxy's URL; "" if direct. It may hold credentials, so it is never shown.
 }
 
 // Target is all that opening a connection needs. It holds no part of the
@@ -24,8 +23,8 @@ type Target struct {
 	Key        Key
 	authority  string // URL.Host
 	unixPath   string
-	proxy      proxy.Route
-	callerAuth string // a forwarded request's own Proxy-Authorization, for Redact
+	proxy      *proxyRoute // nil if there is none
+	callerAuth string      // a forwarded request's own Proxy-Authorization, for Redact
 }
 
 // Route decides how a valid request reaches its origin.
@@ -34,7 +33,7 @@ func (r *Router) Route(req *http.Request) (to Target, err error) {
 	if len(r.cfg.UnixSockets) > 0 {
 		host := strings.ToLower(req.URL.Host)
 		if to.unixPath = r.cfg.UnixSockets[host]; to.unixPath != "" {
-			// A proxy's key has "//" in it, so a URL.Host cannot be mistaken for one.
+			// A proxy's key is a URL, with "//" in it, so it never equals this one.
 			to.Key.via = host
 			return to, nil
 		}
@@ -43,23 +42,28 @@ func (r *Router) Route(req *http.Request) (to Target, err error) {
 		return to, nil
 	}
 	proxyURL, err := r.cfg.Proxy(req)
-	if err != nil {
+	if err != nil || proxyURL == nil {
 		return to, err
 	}
-	if to.proxy, err = proxy.NewRoute(proxyURL, to.Key.Origin.Secure); err != nil {
+	if to.proxy, err = r.proxies.get(proxyURL, to.Key.Origin.Secure); err != nil {
 		return to, err
 	}
-	to.Key.via = to.proxy.Key()
-	if _, forwards := to.Forwards(); forwards {
+	to.Key.via = to.proxy.key
+	if to.proxy.forwards {
 		to.callerAuth = redact.Authorizations(req.Header)
-		err = r.cfg.allowForwarded(req)
+		err = r.guard.checkForwarded(req, to.Key.Origin)
 	}
 	return to, err
 }
 
 // Forwards reports whether requests go to a proxy in absolute form, and if so
 // with what Proxy-Authorization.
-func (to *Target) Forwards() (authorization string, ok bool) { return to.proxy.Forwards() }
+func (to *Target) Forwards() (authorization string, ok bool) {
+	if to.proxy == nil {
+		return "", false
+	}
+	return to.proxy.authorization, to.proxy.forwards
+}
 
 // Redact returns err without the credentials that a forwarded request gave the
 // proxy. An error that shows none comes back as it is.
@@ -75,7 +79,7 @@ func (to *Target) Redact(err error) error {
 // after every response without saying so, as tinyproxy does. Reuse would race
 // that close, which net/http can afford only because it replays.
 func (to *Target) ClosesUnannounced(resp *http.Response) bool {
-	if !to.Proxied() || to.Key.Origin.Secure {
+	if _, forwards := to.Forwards(); !forwards {
 		return false
 	}
 	via := resp.Header["Via"]
@@ -83,9 +87,10 @@ func (to *Target) ClosesUnannounced(resp *http.Response) bool {
 }
 
 // Proxied reports whether the first hop is a proxy.
-func (to *Target) Proxied() bool { return to.proxy.Addr() != "" }
+func (to *Target) Proxied() bool { return to.proxy != nil }
 
-// host is the origin's name in ASCII. Dialers and proxies see the URL's own case.
+// host is the origin's name as dialers and proxies are given it: in ASCII, but
+// unlike Origin.Host in the URL's own case, as with net/http.
 func (to *Target) host() string { return hostname.ASCII((&url.URL{Host: to.authority}).Hostname()) }
 
 func (to *Target) originAddr() string { return net.JoinHostPort(to.host(), to.Key.Origin.Port) }
@@ -93,7 +98,7 @@ func (to *Target) originAddr() string { return net.JoinHostPort(to.host(), to.Ke
 // FirstHop is the host and port that is dialled.
 func (to *Target) FirstHop() string {
 	if to.Proxied() {
-		return to.proxy.Addr()
+		return to.proxy.route.Addr()
 	}
 	return to.originAddr()
 }

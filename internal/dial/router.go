@@ -3,7 +3,6 @@
 package dial
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"maps"
@@ -34,18 +33,22 @@ type Options struct {
 
 // Router routes requests and opens connections. It is safe for concurrent use.
 type Router struct {
-	cfg Options // without its TLS configs, which are frozen below
+	cfg Options // less the fields that those below replace
 
+	tcp                  *tcpDialer
+	guard                guard
 	defaultTLS, proxyTLS *tlsProfile
 	originTLS            map[Origin]*tlsProfile
+	proxies              proxyRoutes
 }
 
 // NewRouter copies cfg so deeply that the caller's later changes do not reach it.
 func NewRouter(cfg Options) *Router {
-	cfg.Dialer = new(*cmp.Or(cfg.Dialer, new(net.Dialer)))
 	cfg.Connect.Header = cfg.Connect.Header.Clone()
 	cfg.UnixSockets = maps.Clone(cfg.UnixSockets)
 	r := &Router{
+		tcp:        newTCPDialer(cfg.Dialer),
+		guard:      cfg.AllowAddr,
 		defaultTLS: newTLSProfile(cfg.TLSClientConfig, ""),
 		proxyTLS:   newTLSProfile(cfg.ProxyTLSClientConfig, ""),
 		originTLS:  make(map[Origin]*tlsProfile, len(cfg.OriginTLS)),
@@ -55,7 +58,7 @@ func NewRouter(cfg Options) *Router {
 			r.originTLS[origin] = newTLSProfile(config, origin.String())
 		}
 	}
-	cfg.TLSClientConfig, cfg.ProxyTLSClientConfig, cfg.OriginTLS = nil, nil, nil
+	cfg.Dialer, cfg.AllowAddr, cfg.TLSClientConfig, cfg.ProxyTLSClientConfig, cfg.OriginTLS = nil, nil, nil, nil, nil
 	r.cfg = cfg
 	return r
 }

@@ -2,9 +2,12 @@ package dial
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"slices"
+
+	"github.com/silkpool/silkpool/internal/dial/custody"
 )
 
 // tlsProfile is a caller's TLS config, frozen and limited to HTTP/1.
@@ -43,9 +46,15 @@ func (p *tlsProfile) sessionConfig(host, partition string) *tls.Config {
 }
 
 // clientCertificate makes the choice that crypto/tls would make with this config.
-func (p *tlsProfile) clientCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+// It gives up on the caller's hook when ctx ends. The handshake then fails, and
+// that ends the context that the hook was given.
+func (p *tlsProfile) clientCertificate(ctx context.Context, request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	if choose := p.config.GetClientCertificate; choose != nil {
-		return choose(request)
+		var chosen *tls.Certificate
+		if err := custody.Call(ctx, func() (err error) { chosen, err = choose(request); return err }); err != nil {
+			return nil, err
+		}
+		return chosen, nil
 	}
 	i := slices.IndexFunc(p.config.Certificates, func(c tls.Certificate) bool { return request.SupportsCertificate(&c) == nil })
 	if i < 0 {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/silkpool/silkpool"
@@ -59,8 +60,11 @@ func TestOnlyHTTP1IsNegotiated(t *testing.T) {
 
 func TestAllowAddrIsAskedBeforeEachConnect(t *testing.T) {
 	allowed, denied := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-	tr := newTransport(t, silkpool.Config{AllowAddr: func(ap netip.AddrPort) bool { return ap.String() == allowed.Addr }})
-	for _, host := range []string{"127.0.0.1", "localhost", "[::ffff:127.0.0.1]"} {
+	tr := newTransport(t, silkpool.Config{
+		AllowAddr: func(ap netip.AddrPort) bool { return ap.String() == allowed.Addr },
+		Dialer:    &net.Dialer{Resolver: wiretest.Resolver(t, map[string]string{"origin.test": "127.0.0.1"})},
+	})
+	for _, host := range []string{"127.0.0.1", "origin.test", "[::ffff:127.0.0.1]"} {
 		getOK(t, tr, strings.Replace(allowed.URL, "127.0.0.1", host, 1))
 		_, err := get(t, tr, strings.Replace(denied.URL, "127.0.0.1", host, 1))
 		if !errors.Is(err, silkpool.ErrAddrDenied) || !strings.HasPrefix(err.Error(), "silkpool: address ") {
@@ -69,6 +73,20 @@ func TestAllowAddrIsAskedBeforeEachConnect(t *testing.T) {
 	}
 	if denied.Accepted() != 0 {
 		t.Errorf("the denied server got %d connections", denied.Accepted())
+	}
+}
+
+func TestADeniedAddressDoesNotHideARealError(t *testing.T) {
+	errDown := errors.New("down")
+	tr := newTransport(t, silkpool.Config{
+		AllowAddr: func(ap netip.AddrPort) bool { return ap.Addr().String() == "127.0.0.1" },
+		Dialer: &net.Dialer{
+			Resolver: wiretest.Resolver(t, map[string]string{"origin.test": "127.0.0.2 127.0.0.1"}),
+			Control:  func(string, string, syscall.RawConn) error { return errDown },
+		},
+	})
+	if _, err := get(t, tr, "http://origin.test"); !errors.Is(err, errDown) || errors.Is(err, silkpool.ErrAddrDenied) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -102,6 +120,10 @@ func TestAllowAddrBesideAProxyStillChecksLiterals(t *testing.T) {
 	getOK(t, tr, "https://origin.test")
 	for _, redirect := range []func(*http.Request){
 		func(r *http.Request) { r.Host = proxy.Addr },
+		func(r *http.Request) { r.URL.Host, r.Host = "127.1", "" },
+		func(r *http.Request) { r.URL.Scheme, r.URL.Host = "https", "0x7f000001" },
+		func(r *http.Request) { r.URL.Path = "@" + proxy.Addr + "/x" },
+		func(r *http.Request) { r.Method, r.URL.Opaque = "CONNECT", proxy.Addr },
 		func(r *http.Request) { r.URL.Opaque = "//" + proxy.Addr + "/" },
 	} {
 		req := newRequest(t, context.Background(), "GET", "http://origin.test", nil)

@@ -1,4 +1,5 @@
-// Package hostname turns the host of a URL into the name to dial.
+// Package hostname turns the host of a URL into the name to dial, and tells
+// names from addresses.
 package hostname
 
 import (

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	placeholder = "REDACTED"
 	// telling is the length from which a match is no coincidence.
 	telling = 8
 	// ellipsis ends an excerpt that was cut short.
@@ -52,7 +53,7 @@ func (s Secrets) hide(text string, peers []bool) string {
 		if !hidden[i] {
 			out.WriteByte(text[i])
 		} else if i == 0 || !hidden[i-1] {
-			out.WriteString("REDACTED")
+			out.WriteString(placeholder)
 		}
 	}
 	return out.String()

@@ -37,7 +37,7 @@ func In(authorizations string) (secrets Secrets) {
 		if token = strings.TrimSpace(token); token == "" {
 			token = scheme
 		}
-		secrets = secrets.with(strings.TrimRight(token, "=")).with(token)
+		secrets = secrets.with(token).with(strings.TrimRight(token, "="))
 		if pair, err := base64.StdEncoding.DecodeString(token); err == nil && strings.EqualFold(scheme, "Basic") {
 			user, password, _ := strings.Cut(string(pair), ":")
 			if password == "" {
@@ -54,6 +54,22 @@ func (s Secrets) with(secret string) Secrets {
 		return s
 	}
 	return append(s, secret)
+}
+
+// Header returns a copy of h without the secrets. Programs act on its values, so
+// only a whole secret that is too long to be there by chance is replaced.
+func (s Secrets) Header(h http.Header) http.Header {
+	h = h.Clone()
+	for _, values := range h {
+		for i := range values {
+			for _, secret := range s {
+				if len(secret) >= telling {
+					values[i] = strings.ReplaceAll(values[i], secret, placeholder)
+				}
+			}
+		}
+	}
+	return h
 }
 
 // Error returns err itself unless its text shows a secret. The replacement

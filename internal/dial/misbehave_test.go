@@ -1,0 +1,289 @@
+package dial
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/netip"
+	"net/url"
+	"runtime"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/wiretest"
+)
+
+// hookedConn calls at with the name of each method that is called. Close closes first.
+type hookedConn struct {
+	net.Conn
+	at func(site string)
+}
+
+func (c hookedConn) Read(p []byte) (int, error)  { c.at("Read"); return c.Conn.Read(p) }
+func (c hookedConn) Write(p []byte) (int, error) { c.at("Write"); return c.Conn.Write(p) }
+func (c hookedConn) RemoteAddr() net.Addr        { c.at("RemoteAddr"); return c.Conn.RemoteAddr() }
+func (c hookedConn) Close() error                { defer c.at("Close"); return c.Conn.Close() }
+
+type hookedPacketConn struct {
+	hookedConn
+	packets
+}
+
+type hookedSession struct {
+	*tls.Conn
+	at func(site string)
+}
+
+func (c hookedSession) ConnectionState() tls.ConnectionState {
+	c.at("ConnectionState")
+	return c.Conn.ConnectionState()
+}
+
+type hookedCache func(site string)
+
+func (at hookedCache) Get(string) (*tls.ClientSessionState, bool) {
+	at("ClientSessionCache")
+	return nil, false
+}
+func (hookedCache) Put(string, *tls.ClientSessionState) {}
+
+// sockets watches those that its control has seen.
+type sockets struct {
+	mu   sync.Mutex
+	raws []syscall.RawConn
+}
+
+func (s *sockets) add(c syscall.RawConn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.raws = append(s.raws, c)
+}
+
+func (s *sockets) open() (n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, raw := range s.raws {
+		raw.Control(func(uintptr) { n++ })
+	}
+	return n
+}
+
+func (s *sockets) awaitClosed(t *testing.T) {
+	t.Helper()
+	for deadline := time.Now().Add(10 * time.Second); s.open() > 0; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d sockets are still open", s.open())
+		}
+	}
+}
+
+// hookedOpening returns an opening that calls at wherever the caller's code runs.
+func hookedOpening(t *testing.T, way string, made *sockets, at func(site string)) func(context.Context) error {
+	origin := testcert.Server()
+	askForCert(origin)
+	server := wiretest.ServeOn(t, wiretest.Listen(t), origin, replyOK)
+	if way == "tunnel" || way == "SOCKS" {
+		server = wiretest.Serve(t, tunnelToSelf(tunnelOpen, origin))
+	}
+	names := wiretest.Resolver(t, map[string]string{"origin.test": "127.0.0.1", "two.origin.test": "127.0.0.2 127.0.0.1"})
+	dialer := &net.Dialer{
+		Resolver: &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			at("Resolver.Dial")
+			c, err := names.Dial(ctx, network, addr)
+			if err != nil {
+				return nil, err
+			}
+			return hookedPacketConn{hookedConn{c, func(site string) { at("Resolver." + site) }}, c.(packets)}, nil
+		}},
+		ControlContext: func(ctx context.Context, network, addr string, c syscall.RawConn) error {
+			made.add(c)
+			if addr == server.Addr {
+				at("Control")
+			}
+			return onlyTo(server.Addr, "127.0.0.2")(ctx, network, addr, c)
+		},
+	}
+	wrapping := func(ctx context.Context, network, _ string) (net.Conn, error) {
+		c, err := dialer.DialContext(context.Background(), network, server.Addr)
+		return hookedConn{c, at}, err
+	}
+	config := testcert.Client()
+	config.ServerName, config.ClientSessionCache = "origin.test", hookedCache(at)
+	config.VerifyPeerCertificate = func([][]byte, [][]*x509.Certificate) error { at("Verify"); return nil }
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		at("GetClientCertificate")
+		return new(tls.Certificate), nil
+	}
+	opts := Options{TLSClientConfig: config}
+	opts.Connect.GetHeader = func(context.Context, *url.URL, string) (http.Header, error) { at("GetHeader"); return nil, nil }
+	opts.Connect.OnResponse = func(context.Context, *url.URL, *http.Request, *http.Response) error { at("OnResponse"); return nil }
+	target := "https://origin.test" + portOf(server.Addr)
+	switch way {
+	case "race":
+		target = "https://two.origin.test" + portOf(server.Addr)
+		fallthrough
+	case "direct":
+		opts.Dialer = dialer
+		opts.AllowAddr = func(addr netip.AddrPort) bool {
+			if addr.String() == server.Addr {
+				at("AllowAddr")
+			}
+			return true
+		}
+	case "wrapped":
+		opts.DialContext = wrapping
+	case "tunnel":
+		opts.DialContext, opts.Proxy = wrapping, http.ProxyURL(parseURL(t, "http://proxy.test"))
+	case "SOCKS":
+		opts.DialContext, opts.Proxy = wrapping, http.ProxyURL(parseURL(t, "socks5://proxy.test"))
+	case "own TLS":
+		opts.DialTLSContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			c, err := wrapping(ctx, network, addr)
+			return hookedSession{tls.Client(c, config), at}, err
+		}
+	}
+	trace := &httptrace.ClientTrace{
+		DNSStart:          func(httptrace.DNSStartInfo) { at("DNSStart") },
+		DNSDone:           func(httptrace.DNSDoneInfo) { at("DNSDone") },
+		ConnectStart:      func(string, string) { at("ConnectStart") },
+		ConnectDone:       func(string, string, error) { at("ConnectDone") },
+		TLSHandshakeStart: func() { at("TLSHandshakeStart") },
+		TLSHandshakeDone:  func(tls.ConnectionState, error) { at("TLSHandshakeDone") },
+	}
+	r := NewRouter(opts)
+	to := route(t, r, target)
+	return func(ctx context.Context) error {
+		_, err := r.Connect(httptrace.WithClientTrace(ctx, trace), to)
+		return err
+	}
+}
+
+var callbackSites = map[string][]string{
+	"direct": {
+		"DNSStart", "Resolver.Dial", "Resolver.Write", "Resolver.Read", "DNSDone", "AllowAddr", "ConnectStart", "Control", "ConnectDone",
+		"TLSHandshakeStart", "ClientSessionCache", "Verify", "GetClientCertificate", "TLSHandshakeDone",
+	},
+	"race":    {"AllowAddr", "ConnectStart", "Control", "ConnectDone"},
+	"wrapped": {"Write", "Read"},
+	"tunnel":  {"GetHeader", "Write", "Read", "OnResponse", "TLSHandshakeStart", "Verify"},
+	"SOCKS":   {"RemoteAddr", "Write", "Read"},
+	"own TLS": {"TLSHandshakeStart", "Write", "Verify", "ConnectionState", "TLSHandshakeDone"},
+}
+
+func eachCallbackSite(t *testing.T, test func(t *testing.T, way, site string)) {
+	for way, sites := range callbackSites {
+		for _, site := range sites {
+			t.Run(way+"/"+site, func(t *testing.T) {
+				t.Parallel()
+				test(t, way, site)
+			})
+		}
+	}
+}
+
+func TestACallbackThatPanicsOrExitsLosesNoSocket(t *testing.T) {
+	eachCallbackSite(t, func(t *testing.T, way, site string) {
+		for _, exits := range []bool{false, true} {
+			var made sockets
+			open := hookedOpening(t, way, &made, func(here string) {
+				if here == site && exits {
+					runtime.Goexit()
+				} else if here == site {
+					panic(site)
+				}
+			})
+			task := aside.Go(func() error { return open(t.Context()) })
+			<-task.Done()
+			p, panicked := errors.AsType[*aside.Panic](task.Err())
+			if exits && !errors.Is(task.Err(), aside.ErrExited) || !exits && (!panicked || p.Value != site) {
+				t.Errorf("exits %t: got %v", exits, task.Err())
+			}
+			made.awaitClosed(t)
+		}
+	})
+}
+
+// Close panics as well, as nothing may call it where that would be fatal.
+func TestSocketsCloseWhileACallbackBlocks(t *testing.T) {
+	eachCallbackSite(t, func(t *testing.T, way, site string) {
+		var made sockets
+		ctx, giveUp := context.WithCancel(t.Context())
+		defer giveUp()
+		release := make(chan struct{})
+		open := hookedOpening(t, way, &made, func(here string) {
+			switch here {
+			case site:
+				giveUp()
+				<-release
+			case "Close":
+				panic("Close")
+			}
+		})
+		task := aside.Go(func() error { return open(ctx) })
+		<-ctx.Done()
+		made.awaitClosed(t)
+		close(release)
+		if <-task.Done(); !errors.Is(task.Err(), context.Canceled) {
+			t.Errorf("got %v", task.Err())
+		}
+		made.awaitClosed(t)
+	})
+}
+
+func TestGetClientCertificateSeesTheOpeningEnd(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	returned := make(chan struct{})
+	config := testcert.Client()
+	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		defer close(returned)
+		giveUp()
+		<-request.Context().Done()
+		return nil, request.Context().Err()
+	}
+	r := NewRouter(Options{TLSClientConfig: config})
+	if _, err := r.Connect(ctx, route(t, r, serveTLS(t, askForCert, replyOK).URL)); err != context.Canceled {
+		t.Errorf("got %v", err)
+	}
+	<-returned
+}
+
+func TestHandshakeTimeoutHoldsWhenCloseWakesNothing(t *testing.T) {
+	server := wiretest.Serve(t, (*wiretest.Conn).AwaitClose)
+	r := NewRouter(Options{TLSHandshakeTimeout: time.Millisecond, DialContext: func(_ context.Context, network, _ string) (net.Conn, error) {
+		c, err := net.Dial(network, server.Addr)
+		return hookedConn{c, func(string) { <-t.Context().Done() }}, err
+	}})
+	if _, err := r.Connect(t.Context(), route(t, r, "https://origin.test")); err != httperr.ErrHandshakeTimeout {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAConnectionThatComesWithAnErrorIsClosed(t *testing.T) {
+	server := wiretest.Serve(t, replyOK)
+	var made sockets
+	dial := func(_ context.Context, network, _ string) (net.Conn, error) {
+		c, _ := (&net.Dialer{Control: func(_, _ string, c syscall.RawConn) error { made.add(c); return nil }}).Dial(network, server.Addr)
+		return c, errRefused
+	}
+	for _, url := range []string{"http://origin.test", "https://origin.test"} {
+		r := NewRouter(Options{DialContext: dial, DialTLSContext: dial})
+		if _, err := r.Connect(t.Context(), route(t, r, url)); err != errRefused {
+			t.Errorf("%s: %v", url, err)
+		}
+		made.awaitClosed(t)
+	}
+	r := NewRouter(Options{DialTLSContext: func(context.Context, string, string) (net.Conn, error) { return (*tls.Conn)(nil), errRefused }})
+	if _, err := r.Connect(t.Context(), route(t, r, "https://origin.test")); err != errRefused {
+		t.Errorf("beside a nil pointer: %v", err)
+	}
+}
