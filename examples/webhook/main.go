@@ -1,5 +1,5 @@
 // Webhook shows a sender that is safe against the URLs its customers give it:
-// it reaches only public addresses, and bounds what a receiver can cost.
+// it reaches only public addresses, and bounds what a receiver or a tenant can cost.
 //
 // The part to copy is sender.go.
 package main
@@ -28,11 +28,11 @@ func main() {
 	// EXCEPTION, FOR THIS DEMONSTRATION ONLY: the receiver is on loopback, which
 	// PublicAddr denies, so its one address and port is let through.
 	exception := netip.MustParseAddrPort(receiver.Listener.Addr().String())
-	sender := newSender(func(addr netip.AddrPort) bool { return silkpool.PublicAddr(addr) || addr == exception })
+	sender := newSender(senderConfig(func(addr netip.AddrPort) bool { return silkpool.PublicAddr(addr) || addr == exception }))
 	defer sender.client.CloseIdleConnections()
 
 	send := func(name, url string) {
-		fmt.Printf("%-16s %s\n", name+":", describe(sender.deliver(context.Background(), url, `{"event":"paid"}`)))
+		fmt.Printf("%-16s %s\n", name+":", describe(sender.deliver(context.Background(), "acme", url, `{"event":"paid"}`)))
 	}
 	send("short reply", receiver.URL+"/short")
 	send("long reply", receiver.URL+"/long")

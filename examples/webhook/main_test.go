@@ -30,9 +30,9 @@ func TestTheSenderOffersNoCompressionAndFollowsNoRedirect(t *testing.T) {
 			c.Send("HTTP/1.1 307 Elsewhere\r\nLocation: /\r\nContent-Length: 0\r\n\r\n")
 		}
 	})
-	sender := newSender(func(addr netip.AddrPort) bool { return addr.String() == server.Addr })
+	sender := newSender(senderConfig(func(addr netip.AddrPort) bool { return addr.String() == server.Addr }))
 	defer sender.client.CloseIdleConnections()
-	if got, err := sender.deliver(t.Context(), server.URL, "{}"); got != (delivery{status: 307, connKept: true}) || err != nil {
+	if got, err := sender.deliver(t.Context(), "acme", server.URL, "{}"); got != (delivery{status: 307, connKept: true}) || err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -18,20 +18,29 @@ const (
 	excerptBytes    = 16
 )
 
-// sender posts events to URLs that strangers have chosen.
-type sender struct{ client *http.Client }
-
-// newSender takes the guard, which in production is silkpool.PublicAddr itself.
-func newSender(allow func(netip.AddrPort) bool) *sender {
-	transport := silkpool.New(silkpool.Config{
-		AllowAddr:              allow,
-		MaxTotal:               256,
-		MaxPerOrigin:           4,    // one slow receiver cannot take every slot
-		DisableCompression:     true, // nor can a few bytes unpack into many
+// senderConfig takes the guard, which in production is silkpool.PublicAddr itself.
+func senderConfig(allow func(netip.AddrPort) bool) silkpool.Config {
+	return silkpool.Config{
+		AllowAddr:    allow,
+		MaxTotal:     256,
+		MaxPerOrigin: 4, // shared by all tenants that name the origin
+		// A tenant can name any number of origins, so only this keeps one slow
+		// tenant from taking every connection. Sixteen slow tenants still can.
+		MaxPerPartition:        16,
+		DisableCompression:     true, // a few bytes could unpack into many
 		MaxResponseHeaderBytes: 16 << 10,
-	})
-	return &sender{&http.Client{
-		Transport:     transport,
+	}
+}
+
+// sender posts events to URLs that its tenants have chosen.
+type sender struct {
+	client  *http.Client
+	timeout time.Duration // of one delivery
+}
+
+func newSender(cfg silkpool.Config) *sender {
+	return &sender{timeout: deliveryTimeout, client: &http.Client{
+		Transport:     silkpool.New(cfg),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -43,8 +52,10 @@ type delivery struct {
 	connKept bool
 }
 
-func (s *sender) deliver(ctx context.Context, url, event string) (delivery, error) {
-	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
+// deliver counts the request against tenant, which must not be empty: "" means no
+// partition, and so no MaxPerPartition.
+func (s *sender) deliver(ctx context.Context, tenant, url, event string) (delivery, error) {
+	ctx, cancel := context.WithTimeout(silkpool.WithPartition(ctx, tenant), s.timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(event))
 	if err != nil {
