@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// watchedBody is a Response.Body that ends its call.
+// watchedBody is a Response.Body that ends its call. It passes Read's buffer on as
+// it is, which is how the Transport recognises a drain.
 type watchedBody struct {
-	source  countingBody
-	decoded bool
-	call    *call
-	onDrop  *tripwire // belongs to whoever claims the call's end
+	source io.ReadCloser
+	call   *call
+	onDrop *tripwire // belongs to whoever claims the call's end
 }
 
 // upstream is the writing half of the body of a 101.
@@ -22,8 +22,9 @@ type upstream interface {
 }
 
 func watchBody(c *call, resp *http.Response) io.ReadCloser {
-	b := &watchedBody{source: countingBody{ReadCloser: resp.Body}, decoded: resp.Uncompressed, call: c, onDrop: setTripwire(c)}
+	b := &watchedBody{source: resp.Body, call: c, onDrop: setTripwire(c)}
 	if writer, ok := resp.Body.(upstream); ok {
+		b.source = &countingBody{ReadCloser: resp.Body} // the Transport has let go of it
 		return &upgradedBody{b, writer}
 	}
 	return b
@@ -44,18 +45,19 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 // It reports last, so that the slot is free whatever the user's callbacks do.
 func (b *watchedBody) Close() error {
 	if b.claimEnd() {
-		closedAt := time.Now()
-		defer func() { b.call.report(ending{at: closedAt, received: b.received()}) }()
+		// Shutdown or a deadline may have cut the body off, with no Read to say so.
+		closedAt, cutOff := time.Now(), b.call.t.observed.Failure(b.source)
+		defer func() { b.call.report(ending{at: closedAt, err: cutOff, received: b.received()}) }()
 	}
 	return b.source.Close()
 }
 
 // received is the size so far as it was sent, which the conventions ask for.
 func (b *watchedBody) received() int64 {
-	if b.decoded {
-		return b.call.t.observed.Received(b.source.ReadCloser)
+	if stream, ok := b.source.(*countingBody); ok {
+		return stream.count.Load()
 	}
-	return b.source.count.Load()
+	return b.call.t.observed.Received(b.source)
 }
 
 func (b *watchedBody) end(err error) {

@@ -154,6 +154,24 @@ func TestACallbackOfARequestLosesNeitherItsSlotNorItsBodies(t *testing.T) {
 	})
 }
 
+func TestACallbackOfAConnectionLosesNoSlot(t *testing.T) {
+	sites := []string{"silkpool.connection.open.duration", "silkpool.connection.lease.duration", "http.client.connection.duration", "silkpool.connections.closed"}
+	eachTrap(t, sites, func(t *testing.T, p *trap) {
+		server, _ := serveHeld(t)
+		r, upload := p.rig(t), &countedCloser{Reader: strings.NewReader("up")}
+		p.spring(func() {
+			if resp, err := r.RoundTrip(request(t.Context(), "PUT", server.URL, upload)); err == nil {
+				resp.Body.Close()
+			}
+		})
+		p.release()
+		same(t, "slots", r.Counts().Total, 0)
+		eventually(t, "the request body is closed once", func() bool { return upload.closes.Load() == 1 })
+		r.wantValue("http.client.active_requests", nil, 0)
+		r.ended(1)
+	})
+}
+
 // unsampled is a TracerProvider whose spans record nothing, but reach a trap as they end.
 type unsampled struct {
 	tracenoop.TracerProvider

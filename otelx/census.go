@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/observe"
 )
 
@@ -38,7 +39,8 @@ type census struct {
 // snapshot is the pool's Stats, with an entry for each label in use, if only of zeros.
 type snapshot struct {
 	silkpool.Stats
-	slots map[*label]slots
+	slots            map[*label]slots
+	fullestPartition int
 }
 
 type slots struct {
@@ -83,6 +85,9 @@ func (c *census) count() snapshot {
 
 func (c *census) take() snapshot {
 	now := snapshot{Stats: c.base.Stats(), slots: map[*label]slots{}}
+	if now.MaxPerPartition > 0 {
+		now.fullestPartition = c.observed.FullestPartition()
+	}
 	for _, label := range c.origins.inUse() {
 		now.slots[label] = slots{}
 	}
@@ -127,8 +132,5 @@ func (c *census) awaitRetirement(patience <-chan struct{}) {
 		return
 	case <-patience:
 	}
-	select {
-	case <-retired:
-	case <-time.After(retireGrace):
-	}
+	aside.Await(retired, nil, retireGrace)
 }

@@ -40,7 +40,7 @@ func newConnMetrics(meter metric.Meter, origins *origins) (*connMetrics, error) 
 	closed, closedErr := meter.Int64Counter("silkpool.connections.closed", metric.WithUnit("{connection}"),
 		metric.WithDescription("Number of connections that have left the pool."))
 	leaked, leakedErr := meter.Int64Counter("silkpool.bodies.leaked", metric.WithUnit("{body}"),
-		metric.WithDescription("Number of response bodies that held a connection until they were garbage collected."))
+		metric.WithDescription("Number of response bodies that were garbage collected unclosed."))
 	return &connMetrics{origins, opening, lease, age.Inst(), closed, leaked, enabledOf(lease)},
 		errors.Join(openingErr, leaseErr, ageErr, closedErr, leakedErr)
 }

@@ -42,6 +42,9 @@ func (p *poolCounters) set(now snapshot) {
 	}
 	p.setRefused(pool.LimitTotal, now.RefusedTotal)
 	p.setRefused(pool.LimitPerOrigin, now.RefusedPerOrigin)
+	if now.MaxPerPartition > 0 {
+		p.setRefused(pool.LimitPerPartition, now.RefusedPerPartition)
+	}
 }
 
 func (p *poolCounters) setOpen(label *label, state attribute.KeyValue, n int) {

@@ -1,9 +1,11 @@
 package otelx_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -107,4 +109,61 @@ func TestEveryFailureOfTLSIsNamed(t *testing.T) {
 			r.wantFailure(c.want)
 		})
 	}
+}
+
+func TestABodyThatWasCutOffShowsItsErrorThoughItIsOnlyClosed(t *testing.T) {
+	server, _ := serveHeld(t)
+	t.Run("Shutdown", func(t *testing.T) {
+		r := newRig(t, silkpool.Config{})
+		resp := r.open(server.URL)
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		r.Shutdown(ctx)
+		resp.Body.Close()
+		r.wantFailure("aborted")
+	})
+	t.Run("deadline", func(t *testing.T) {
+		r := newRig(t, silkpool.Config{})
+		ctx := newDeadline(t.Context())
+		resp := r.do(request(ctx, "GET", server.URL, nil))
+		ctx.pass(t, r)
+		resp.Body.Close()
+		r.wantFailure("timeout")
+	})
+}
+
+func TestABodyDroppedAfterItsDeadlineIsALeak(t *testing.T) {
+	server, _ := serveHeld(t)
+	r, ctx := newRig(t, silkpool.Config{}), newDeadline(t.Context())
+	resp := r.do(request(ctx, "GET", server.URL, nil))
+	ctx.pass(t, r)
+	runtime.KeepAlive(resp)
+	eventually(t, "the leak is counted", func() bool { return r.series("silkpool.bodies.leaked", serverAttrs(server)).Value == 1 })
+	r.wantValue("silkpool.connections.closed", attrs{"silkpool.close.reason": "timeout"}, 1)
+}
+
+// deadline is a context whose time runs out when the test says so.
+type deadline struct {
+	context.Context
+	passed chan struct{}
+}
+
+func newDeadline(ctx context.Context) deadline {
+	return deadline{context.WithoutCancel(ctx), make(chan struct{})}
+}
+
+func (d deadline) Done() <-chan struct{} { return d.passed }
+
+func (d deadline) Err() error {
+	select {
+	case <-d.passed:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
+}
+
+func (d deadline) pass(t *testing.T, r *rig) {
+	close(d.passed)
+	eventually(t, "the connection's close is reported", func() bool { return r.collect()["silkpool.connections.closed"].Points != nil })
 }

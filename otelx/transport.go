@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/pool"
 )
@@ -103,9 +104,7 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 // and unregisters the metric callback: at once, or when the last exchange still
 // in flight has ended.
 func (t *Transport) Close() error {
-	impatient := make(chan struct{})
-	close(impatient)
-	defer t.census.awaitRetirement(impatient)
+	defer t.census.awaitRetirement(aside.Now)
 	return t.base.Close()
 }
 

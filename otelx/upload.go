@@ -5,13 +5,13 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"reflect"
 	"strings"
 	"sync/atomic"
+
+	"github.com/silkpool/silkpool/internal/nopcloser"
 )
 
-// countingBody counts what is read from a body. It passes Read's buffer on as it
-// is, which is how the Transport recognises a drain.
+// countingBody counts what is read from a body.
 type countingBody struct {
 	io.ReadCloser
 	count atomic.Int64
@@ -37,11 +37,14 @@ func (b *countingBody) measureUpload(req *http.Request) io.ReadCloser {
 		return req.Body
 	}
 	b.ReadCloser = req.Body
+	if nopcloser.Is(req.Body) {
+		return io.NopCloser(b) // the Transport knows that this Close cannot block
+	}
 	return b
 }
 
 func fastPathLength(req *http.Request) (length int64, known bool) {
-	switch body := withoutNopCloser(req.Body).(type) {
+	switch body := nopcloser.Unwrap(req.Body).(type) {
 	case *bytes.Reader:
 		return int64(body.Len()), true
 	case *bytes.Buffer:
@@ -52,16 +55,4 @@ func fastPathLength(req *http.Request) (length int64, known bool) {
 		return req.ContentLength, req.ContentLength > 0
 	}
 	return 0, false
-}
-
-// nopCloser is the type in which io.NopCloser wraps each of those.
-var nopCloser = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
-
-func withoutNopCloser(body io.ReadCloser) io.Reader {
-	if reflect.TypeOf(body) == nopCloser {
-		if inner, ok := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0)); ok {
-			return inner
-		}
-	}
-	return body
 }

@@ -87,7 +87,7 @@ func TestASpanEndsOnceAtEOFOrClose(t *testing.T) {
 	}
 	same(t, "status", r.ended(2)[1].Status.Code, codes.Unset)
 	r.wantValue("http.client.active_requests", nil, 0)
-	r.wantValue("http.client.response.body.size", nil, 2)
+	r.wantValue("http.client.response.body.size", nil, 4)
 }
 
 func TestABodyThatOutlivesThePoolStillEndsItsRequest(t *testing.T) {
@@ -136,7 +136,7 @@ func TestADroppedBodyIsReclaimedAndEndsItsSpan(t *testing.T) {
 		same(t, "dropped", attrsOf(span.Attributes)["silkpool.body.dropped"], "true")
 		same(t, "the span waited for the collector", span.EndTime.After(dropped), false)
 		r.wantValue("http.client.active_requests", nil, 0)
-		r.wantValue("silkpool.bodies.leaked", nil, float64(leaks))
+		eventually(t, "the leak is counted", func() bool { return r.series("silkpool.bodies.leaked", nil).Value == float64(leaks) })
 	}
 }
 
@@ -172,6 +172,7 @@ func TestAnUpgradedBodyCanBeWrittenAndHalfClosed(t *testing.T) {
 	r.wantValue("silkpool.connections.closed", attrs{"silkpool.close.reason": "upgraded"}, 1)
 	stream.Close()
 	same(t, "status", r.ended(1)[0].Status.Code, codes.Unset)
+	r.wantValue("http.client.response.body.size", nil, 4)
 }
 
 func TestAFailedWriteToAnUpgradedBodyFailsTheSpan(t *testing.T) {
