@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"encoding/binary"
 	"io"
 	"net"
 	"time"
@@ -28,7 +29,7 @@ func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
 		return false
 	}
 	info, _ := tcpState(tcp)
-	if info == nil || !s.endedCleanly(readErr, info) {
+	if info == nil || !s.endedCleanly(tcp, readErr, info) {
 		return false
 	}
 	limit := time.After(2*time.Duration(info.Rtt)*time.Microsecond + resetMargin)
@@ -57,9 +58,34 @@ func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
 
 // endedCleanly reports whether the peer sent close_notify or a FIN. EOF from a
 // read shows neither: it also follows a reset whose error a write has taken.
-func (s *Conn) endedCleanly(readErr error, info *unix.TCPInfo) bool {
+func (s *Conn) endedCleanly(tcp *net.TCPConn, readErr error, info *unix.TCPInfo) bool {
 	closeNotify := s.isTLS() && readErr == io.EOF && !s.floor.ended.Load()
-	return closeNotify || info.Bytes_received == uint64(s.floor.read.Load())+1
+	return closeNotify || info.Bytes_received == uint64(s.floor.read.Load())+1 && gotFIN(tcp)
+}
+
+// gotFIN tells a FIN from a byte of urgent data, which also counts as received
+// and is never read. Asked how much is left of a stream that has been read to its
+// end, the kernel says 1 if that end was a FIN, and otherwise 0.
+func gotFIN(c *net.TCPConn) (got bool) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return false
+	}
+	raw.Control(func(descriptor uintptr) {
+		fd := int(descriptor)
+		if unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_INQ, 1) != nil {
+			return
+		}
+		control := make([]byte, unix.CmsgSpace(4))
+		n, size, _, _, err := unix.Recvmsg(fd, make([]byte, 1), control, unix.MSG_DONTWAIT)
+		if err != nil || n != 0 || size < unix.CmsgLen(4) {
+			return
+		}
+		header, left, _, err := unix.ParseOneSocketControlMessage(control[:size])
+		got = err == nil && header.Level == unix.IPPROTO_TCP && header.Type == unix.TCP_CM_INQ &&
+			len(left) == 4 && binary.NativeEndian.Uint32(left) == 1
+	})
+	return got
 }
 
 // tcpState returns nil for a socket that is closed or is not plain TCP. If the
