@@ -10,11 +10,12 @@ import (
 // Segment describes a TCP packet.
 type Segment struct {
 	SYN, FIN, RST bool
-	Payload       int // in bytes
+	Payload       int    // in bytes
+	Ack           uint32 // the acknowledgement number
 }
 
 // BareAck reports whether the segment only acknowledges.
-func (s Segment) BareAck() bool { return s == Segment{} }
+func (s Segment) BareAck() bool { return s == Segment{Ack: s.Ack} }
 
 // packet is a TCP packet over IPv4, as the kernel wrote it.
 type packet []byte
@@ -35,7 +36,10 @@ func (p packet) segment() Segment {
 	const fin, syn, rst = 1, 2, 4
 	tcp := p.tcp()
 	flags := tcp[13]
-	return Segment{SYN: flags&syn != 0, FIN: flags&fin != 0, RST: flags&rst != 0, Payload: len(tcp) - 4*int(tcp[12]>>4)}
+	return Segment{
+		SYN: flags&syn != 0, FIN: flags&fin != 0, RST: flags&rst != 0,
+		Payload: len(tcp) - 4*int(tcp[12]>>4), Ack: binary.BigEndian.Uint32(tcp[8:]),
+	}
 }
 
 // turnRound swaps the addresses. The checksums are sums, so they still hold.
