@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -22,10 +23,10 @@ var (
 	errUnknown    = errors.New("outcome unknown, reconcile before charging again")
 )
 
-// paymentClient delivers each charge at most once.
+// paymentClient sends a charge again only on proof that the gateway did not get it.
 type paymentClient struct {
 	http *http.Client
-	url  string
+	url  string // of the gateway's charges
 }
 
 func newPaymentClient(transport *silkpool.Transport, url string) *paymentClient {
@@ -36,36 +37,66 @@ func newPaymentClient(transport *silkpool.Transport, url string) *paymentClient 
 	}}
 }
 
-// charge returns the gateway's status, or else errNotCharged or errUnknown.
-func (c *paymentClient) charge(ctx context.Context, order string) (status int, err error) {
+// charge returns nil, errNotCharged or errUnknown. Store key with the order before
+// calling it. Every attempt carries that key, since a rare server can fool the proof.
+func (c *paymentClient) charge(ctx context.Context, key, order string) error {
 	for attempt := 1; ; attempt++ {
 		// A Receipt covers all that is sent under it, so each attempt needs its own.
 		attemptCtx, receipt := silkpool.WithReceipt(ctx)
-		status, err := c.post(attemptCtx, order)
+		status, err := c.post(attemptCtx, key, order)
 		switch {
 		case err == nil:
-			return status, nil
-		case !receipt.NotSent():
-			return 0, fmt.Errorf("%w: %w", errUnknown, err)
+			return c.settle(ctx, key, status)
+		case !receipt.Unprocessed():
+			return c.reconcile(ctx, key, err)
 		case attempt == maxAttempts:
-			return 0, fmt.Errorf("%w: %w", errNotCharged, err)
+			return fmt.Errorf("%w: %w", errNotCharged, err)
 		}
 		select {
 		case <-time.After(firstPause << (attempt - 1)):
 		case <-ctx.Done():
-			return 0, fmt.Errorf("%w: %w", errNotCharged, context.Cause(ctx))
+			return fmt.Errorf("%w: %w", errNotCharged, context.Cause(ctx))
 		}
 	}
 }
 
-func (c *paymentClient) post(ctx context.Context, order string) (status int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, strings.NewReader(order))
+// settle reads the gateway's answer. A 5xx, for one, can follow a charge.
+func (c *paymentClient) settle(ctx context.Context, key string, status int) error {
+	switch status {
+	case http.StatusCreated:
+		return nil
+	case http.StatusPaymentRequired:
+		return fmt.Errorf("%w: declined", errNotCharged)
+	}
+	return c.reconcile(ctx, key, fmt.Errorf("status %d", status))
+}
+
+// reconcile asks the gateway about a charge that is in doubt. "Not found" settles
+// nothing, because the charge may still be on its way or in a queue.
+func (c *paymentClient) reconcile(ctx context.Context, key string, doubt error) error {
+	req, err := http.NewRequest(http.MethodGet, c.url+"/"+url.PathEscape(key), nil)
+	if err == nil {
+		var status int
+		if status, err = c.do(ctx, req); status == http.StatusOK {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: %w", errUnknown, errors.Join(doubt, err))
+}
+
+func (c *paymentClient) post(ctx context.Context, key, order string) (status int, err error) {
+	req, err := http.NewRequest(http.MethodPost, c.url, strings.NewReader(order))
 	if err != nil {
 		return 0, err
 	}
-	resp, err := c.http.Do(req)
+	req.Header.Set("Idempotency-Key", key)
+	return c.do(ctx, req)
+}
+
+func (c *paymentClient) do(ctx context.Context, req *http.Request) (status int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	resp, err := c.http.Do(req.WithContext(ctx))
 	if err != nil {
 		return 0, err
 	}

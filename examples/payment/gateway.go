@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/tls"
+	"errors"
 	"io"
 	"log"
 	"net"
@@ -13,42 +15,87 @@ import (
 // gateway stands in for a payment provider, and misbehaves on cue.
 type gateway struct {
 	*httptest.Server
-	dropConns atomic.Int64 // how many more connections to close before TLS
+	dropConns   atomic.Int64 // how many more connections to close before TLS
+	refuseCerts atomic.Int64 // how many more client certificates to refuse
 
 	mu       sync.Mutex
-	received map[string]int
+	received map[string]int  // by idempotency key
+	charged  map[string]bool // likewise
 }
 
-func startGateway() *gateway {
-	g := &gateway{received: map[string]int{}}
-	g.Server = httptest.NewUnstartedServer(g)
-	g.Config.ErrorLog = log.New(io.Discard, "", 0)
-	g.Config.ConnState = func(c net.Conn, state http.ConnState) {
-		if state == http.StateNew && g.dropConns.Add(-1) >= 0 {
-			c.Close()
-		}
+// startGateway serves on ln, or on loopback if ln is nil.
+func startGateway(ln net.Listener) *gateway {
+	g := &gateway{received: map[string]int{}, charged: map[string]bool{}}
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /charges", g.charge)
+	routes.HandleFunc("GET /charges/{key}", g.lookUp)
+	g.Server = httptest.NewUnstartedServer(routes)
+	if ln != nil {
+		g.Listener.Close()
+		g.Listener = ln
 	}
+	g.Config.ErrorLog = log.New(io.Discard, "", 0)
+	g.Config.ConnState = g.greet
+	g.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, VerifyConnection: func(tls.ConnectionState) error {
+		if g.refuseCerts.Add(-1) >= 0 {
+			return errors.New("this node does not know the certificate yet")
+		}
+		return nil
+	}}
 	g.StartTLS()
 	return g
 }
 
-func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (g *gateway) greet(c net.Conn, state http.ConnState) {
+	switch session := c.(*tls.Conn); {
+	case state != http.StateNew:
+	case g.dropConns.Add(-1) >= 0:
+		c.Close()
+	case g.refuseCerts.Load() > 0 && session.Handshake() != nil:
+		// Let the client close first. On some systems a reset would wipe out the refusal.
+		io.Copy(io.Discard, session.NetConn())
+	}
+}
+
+// clientTLS trusts the gateway, and borrows its certificate to present.
+func (g *gateway) clientTLS() *tls.Config {
+	config := g.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
+	config.Certificates, config.ServerName = g.TLS.Certificates, "example.com"
+	return config
+}
+
+func (g *gateway) charge(w http.ResponseWriter, r *http.Request) {
+	key := r.Header.Get("Idempotency-Key")
 	order, _ := io.ReadAll(r.Body)
 	g.mu.Lock()
-	g.received[string(order)]++
-	g.mu.Unlock()
+	defer g.mu.Unlock()
+	g.received[key]++
 	switch string(order) {
+	case "declined":
+		w.WriteHeader(http.StatusPaymentRequired)
 	case "redirected":
-		http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+		http.Redirect(w, r, "/charges", http.StatusTemporaryRedirect)
+	case "gateway crashed":
+		panic(http.ErrAbortHandler) // hangs up
 	case "reply lost":
-		panic(http.ErrAbortHandler) // hangs up, having taken the money
+		g.charged[key] = true
+		panic(http.ErrAbortHandler)
 	default:
+		g.charged[key] = true
 		w.WriteHeader(http.StatusCreated)
 	}
 }
 
-func (g *gateway) timesReceived(order string) int {
+func (g *gateway) lookUp(w http.ResponseWriter, r *http.Request) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.received[order]
+	if !g.charged[r.PathValue("key")] {
+		http.NotFound(w, r)
+	}
+}
+
+func (g *gateway) timesReceived(key string) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.received[key]
 }

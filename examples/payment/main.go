@@ -1,42 +1,56 @@
-// Payment shows a client that never charges twice. It sends a request again only
-// if a Receipt proves that it was not sent, and follows no redirect.
+// Payment shows a client that never charges twice. It sends a charge again, under
+// the same idempotency key, only if a Receipt proves that it was not processed.
+// Otherwise it asks the gateway what happened. It follows no redirect.
 //
 // The part to copy is client.go.
 package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/silkpool/silkpool"
 )
 
 func main() {
-	gateway := startGateway()
+	gateway := startGateway(nil)
 	defer gateway.Close()
-	trust := gateway.Client().Transport.(*http.Transport).TLSClientConfig
-	transport := silkpool.New(silkpool.Config{TLSClientConfig: trust})
+	transport := silkpool.New(silkpool.Config{TLSClientConfig: gateway.clientTLS()})
 	defer transport.Close()
-	client := newPaymentClient(transport, gateway.URL)
+	client := newPaymentClient(transport, gateway.URL+"/charges")
 
 	charge := func(order string) {
-		outcome := describe(client.charge(context.Background(), order))
-		fmt.Printf("%-16s %s (the gateway got %d)\n", order+":", outcome, gateway.timesReceived(order))
+		key := rand.Text()
+		outcome := describe(client.charge(context.Background(), key, order))
+		fmt.Printf("%-21s %s (the gateway got %d)\n", order+":", outcome, gateway.timesReceived(key))
+		transport.CloseIdleConnections() // the gateway's next cue may need a new connection
 	}
+
+	// Not sent.
 	gateway.dropConns.Store(maxAttempts)
 	charge("long outage")
 	gateway.dropConns.Store(maxAttempts - 1)
 	charge("brief outage")
-	charge("redirected")
+
+	// Sent, but proved unprocessed.
+	gateway.refuseCerts.Store(1)
+	charge("certificate refused")
+
+	// Maybe processed.
 	charge("reply lost")
+	charge("gateway crashed")
+
+	// Answered.
+	charge("declined")
+	charge("redirected")
 }
 
-func describe(status int, err error) string {
+func describe(err error) string {
 	switch {
 	case err == nil:
-		return fmt.Sprint(status, " ", http.StatusText(status))
+		return "charged"
 	case errors.Is(err, errNotCharged):
 		return errNotCharged.Error()
 	}

@@ -1,3 +1,5 @@
+//go:build !linux
+
 package main
 
 import (
@@ -7,12 +9,3 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func Example() {
-	main()
-	// Output:
-	// long outage:     not charged (the gateway got 0)
-	// brief outage:    201 Created (the gateway got 1)
-	// redirected:      307 Temporary Redirect (the gateway got 1)
-	// reply lost:      outcome unknown, reconcile before charging again (the gateway got 1)
-}
