@@ -1,0 +1,110 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/silkpool/silkpool/internal/daemon"
+	"github.com/silkpool/silkpool/internal/testcert"
+)
+
+// server answers every request with 201, and logs its path on a line.
+type server struct {
+	name  string
+	start func(options) (*site, error)
+}
+
+var servers = []server{{"nginx", startNginx}, {"haproxy", startHAProxy}, {"Go", startGo}}
+
+type options struct {
+	dir       string
+	addr      string
+	plain     bool
+	idleLimit time.Duration
+}
+
+// site is a running server.
+type site struct {
+	url     string
+	logFile string
+	reload  func() error
+	stop    func()
+}
+
+// open starts the server for clients that reach it at dialAddr.
+func (s server) open(o options, dialAddr string) (*site, error) {
+	if err := os.WriteFile(filepath.Join(o.dir, "cert.pem"), testcert.PEM(), 0o600); err != nil {
+		return nil, err
+	}
+	site, err := s.start(o)
+	if err != nil {
+		return nil, err
+	}
+	site.url = "http" + o.ifTLS("s") + "://" + dialAddr
+	return site, nil
+}
+
+func (o options) ifTLS(text string) string {
+	if o.plain {
+		return ""
+	}
+	return text
+}
+
+const nginxConfig = `worker_processes 1;
+events { worker_connections 1024; }
+http {
+	log_format path $request_uri;
+	access_log access.log path;
+	client_body_temp_path temp;
+	proxy_temp_path temp;
+	fastcgi_temp_path temp;
+	uwsgi_temp_path temp;
+	scgi_temp_path temp;
+	server {
+		listen %s %s;
+		ssl_protocols TLSv1.2 TLSv1.3;
+		ssl_certificate cert.pem;
+		ssl_certificate_key cert.pem;
+		keepalive_timeout %dms;
+		return 201 ok;
+	}
+}
+`
+
+func startNginx(o options) (*site, error) {
+	config := fmt.Sprintf(nginxConfig, o.addr, o.ifTLS("ssl"), o.idleLimit.Milliseconds())
+	master, err := daemon.StartNginxMaster(o.dir, o.addr, config)
+	if err != nil {
+		return nil, err
+	}
+	return &site{logFile: filepath.Join(o.dir, "access.log"), reload: master.Reload, stop: master.Stop}, nil
+}
+
+const haproxyConfig = `global
+	maxconn 1024
+	nbthread 1
+	log stdout format raw local0
+frontend site
+	mode http
+	bind %s %s
+	log global
+	log-format %%HU
+	option http-buffer-request
+	timeout client 60s
+	timeout http-keep-alive %dms
+	http-request return status 201 content-type text/plain string ok
+`
+
+func startHAProxy(o options) (*site, error) {
+	config := fmt.Sprintf(haproxyConfig, o.addr, o.ifTLS("ssl crt cert.pem"), o.idleLimit.Milliseconds())
+	master, err := daemon.StartHAProxy(o.dir, o.addr, config)
+	if err != nil {
+		return nil, err
+	}
+	return &site{logFile: filepath.Join(o.dir, "haproxy.out"), reload: master.Reload, stop: master.Stop}, nil
+}
