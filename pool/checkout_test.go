@@ -11,15 +11,17 @@ import (
 
 func TestNewNamesTheInvalidField(t *testing.T) {
 	for want, edit := range map[string]func(*testConfig){
-		"MaxTotal is 0":       func(c *testConfig) { c.MaxTotal = 0 },
-		"MaxTotal is 65537":   func(c *testConfig) { c.MaxTotal = MaxSlots + 1 },
-		"MaxPerOrigin is 0":   func(c *testConfig) { c.MaxPerOrigin = 0 },
-		"MaxPerOrigin is 3":   func(c *testConfig) { c.MaxPerOrigin = 3 },
-		"MaxIdle is -1":       func(c *testConfig) { c.MaxIdle = -1 },
-		"MaxIdle is 3":        func(c *testConfig) { c.MaxIdle = 3 },
-		"IdleTimeout is -1ns": func(c *testConfig) { c.IdleTimeout = -1 },
-		"OpenTimeout is -1ns": func(c *testConfig) { c.OpenTimeout = -1 },
-		"Close is nil":        func(c *testConfig) { c.Close = nil },
+		"MaxTotal is 0":        func(c *testConfig) { c.MaxTotal = 0 },
+		"MaxTotal is 65537":    func(c *testConfig) { c.MaxTotal = MaxSlots + 1 },
+		"MaxPerOrigin is 0":    func(c *testConfig) { c.MaxPerOrigin = 0 },
+		"MaxPerOrigin is 3":    func(c *testConfig) { c.MaxPerOrigin = 3 },
+		"MaxIdle is -1":        func(c *testConfig) { c.MaxIdle = -1 },
+		"MaxIdle is 3":         func(c *testConfig) { c.MaxIdle = 3 },
+		"IdleTimeout is -1ns":  func(c *testConfig) { c.IdleTimeout = -1 },
+		"OpenTimeout is -1ns":  func(c *testConfig) { c.OpenTimeout = -1 },
+		"MaxPerPartition is 3": func(c *testConfig) { c.MaxPerPartition = 3 },
+		"Partition is nil":     func(c *testConfig) { c.MaxPerPartition = 1 },
+		"Close is nil":         func(c *testConfig) { c.Close = nil },
 	} {
 		cfg := limits(2, 2, 2)
 		cfg.Close = func(string, Reason) error { return nil }

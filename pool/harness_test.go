@@ -50,6 +50,12 @@ func originOf(key string) string {
 	return origin
 }
 
+// partitionOf makes "1" the partition of the keys "a/1" and "b/1".
+func partitionOf(key string) string {
+	_, partition, _ := strings.Cut(key, "/")
+	return partition
+}
+
 // fixture is a pool of names that records what it closes. It is for tests that
 // make one call at a time, and so can see that no callback is under the lock.
 type fixture struct {
@@ -68,6 +74,7 @@ func newFixture(t *testing.T, cfg testConfig) *fixture {
 	f := &fixture{t: t, onClose: func(string) error { return nil }}
 	cfg.Now = func() time.Time { f.requireUnlocked("Now"); return f.clock.now() }
 	cfg.Origin = func(key string) string { f.requireUnlocked("Origin"); return originOf(key) }
+	cfg.Partition = func(key string) string { f.requireUnlocked("Partition"); return partitionOf(key) }
 	cfg.Accepts = func(key string) bool { f.requireUnlocked("Accepts"); return key != "rejected" }
 	cfg.Close = func(name string, why Reason) error {
 		f.requireUnlocked("Close")

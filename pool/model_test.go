@@ -8,21 +8,36 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
 func TestRandomOperationsAgreeWithTheReference(t *testing.T) {
 	const seeds, steps = 150, 400
 	reasons := map[Reason]bool{}
+	var takenOver, refusedPerPartition uint64
 	for seed := range uint64(seeds) {
-		w := newWalk(t, seed)
-		for w.step = range steps {
-			w.takeStep()
-			w.compareState()
-		}
-		for why := range w.model.totals.Closed {
-			reasons[why] = true
-		}
+		// The bubble lets each step wait for the goroutines of openings.
+		synctest.Test(t, func(t *testing.T) {
+			w := newWalk(t, seed)
+			for w.step = range steps {
+				w.takeStep()
+				synctest.Wait()
+				w.compareState()
+			}
+			w.concurrent = true
+			for _, l := range w.held {
+				l.Discard("discarded")
+			}
+			w.Close()
+			for why := range w.model.totals.Closed {
+				reasons[why] = true
+			}
+			takenOver, refusedPerPartition = takenOver+w.takenOver, refusedPerPartition+w.model.totals.RefusedPerPartition
+		})
+	}
+	if takenOver == 0 || refusedPerPartition == 0 {
+		t.Errorf("%d openings were taken over, and %d checkouts refused for their partition", takenOver, refusedPerPartition)
 	}
 	for _, why := range []Reason{Expired, Evicted, IdleLimit, Pruned, PoolClosed, OpenedLate, "discarded", "detached", "purged"} {
 		if !reasons[why] {
@@ -41,6 +56,9 @@ type walk struct {
 	keys   []string
 	held   []heldLease
 	ended  []*testLease
+
+	adoptFor  time.Duration
+	takenOver uint64
 }
 
 type heldLease struct {
@@ -53,9 +71,16 @@ func newWalk(t *testing.T, seed uint64) *walk {
 	total := 1 + random.IntN(24)
 	cfg := limits(total, 1+random.IntN(total), min(random.IntN(2*total), total))
 	cfg.IdleTimeout *= time.Duration(random.IntN(4))
-	w := &walk{fixture: newFixture(t, cfg), random: random, seed: seed}
+	cfg.MaxPerPartition = random.IntN(2) * (1 + random.IntN(min(total, 4)))
+	ownLimits := map[string]int{"b": random.IntN(total + 1)}
+	cfg.OriginLimit = func(origin string) int { return ownLimits[origin] }
+	w := &walk{random: random, seed: seed}
+	if seed%3 > 0 {
+		cfg.Adopt = func(string) time.Duration { return w.adoptFor }
+	}
+	w.fixture = newFixture(t, cfg)
 	w.model = &reference{cfg: cfg, clock: &w.clock, totals: Totals{Closed: map[Reason]uint64{}}}
-	w.keys = []string{"a", "a/1", "b", "b/1", "a/2", "c", "d", "e"}[:2+random.IntN(7)]
+	w.keys = []string{"a", "a/1", "b", "b/1", "a/2", "c/1", "b/2", "d", "e"}[:2+random.IntN(8)]
 	return w
 }
 
@@ -76,6 +101,8 @@ func (w *walk) takeStep() {
 		w.useLease(w.random.IntN(len(w.held)))
 	case n < 84 && len(w.ended) > 0:
 		w.useEndedLease(w.ended[w.random.IntN(len(w.ended))])
+	case n < 88 && len(w.model.abandoned()) > 0:
+		w.finishAbandoned()
 	case n < 97:
 		w.moveClock()
 	default:
@@ -115,31 +142,70 @@ func (w *walk) useLease(i int) {
 		w.model.purgeOlder(l.entry, "purged")
 	case n == 3:
 		w.open(l, errBroken)
+	case n > 14 && l.entry.state == opening:
+		w.abandon(l)
 	case n > 4 && l.entry.state == opening:
 		w.open(l, nil)
 	default:
 		w.release(l, time.Duration(w.random.IntN(300))*time.Second)
 	}
-	if l.entry.state == idle || !slices.Contains(w.model.entries, l.entry) {
+	if l.entry.state == idle || l.entry.abandoned > 0 || !slices.Contains(w.model.entries, l.entry) {
 		w.held, w.ended = slices.Delete(w.held, i, i+1), append(w.ended, l.testLease)
 	}
 }
 
 func (w *walk) open(l heldLease, outcome error) {
 	name := fmt.Sprint("r", w.step)
-	err := l.Open(w.t.Context(), func(context.Context) (string, error) { return name, outcome })
+	if l.entry.state == opening && l.entry.outcome != nil {
+		w.takenOver++
+		name = fmt.Sprintf("%p", l.entry)
+		l.entry.outcome <- outcome
+	}
+	err := l.Open(w.t.Context(), func(context.Context) (string, error) { return fmt.Sprint("r", w.step), outcome })
 	agree(w, "Open", err, w.model.open(l.entry, name, outcome))
 }
 
+// abandon leaves an opening that ends only when the walk says so.
+func (w *walk) abandon(l heldLease) {
+	e := l.entry
+	if e.outcome == nil {
+		e.outcome = make(chan error, 1)
+	}
+	gone, cancel := context.WithCancel(w.t.Context())
+	cancel()
+	agree(w, "Open", l.Open(gone, func(ctx context.Context) (string, error) {
+		select {
+		case err := <-e.outcome:
+			return fmt.Sprintf("%p", e), err
+		case <-ctx.Done():
+			return "", errBroken
+		}
+	}), context.Canceled)
+	w.model.abandon(e)
+}
+
+func (w *walk) finishAbandoned() {
+	all := w.model.abandoned()
+	e, outcome := all[w.random.IntN(len(all))], []error{nil, nil, errBroken}[w.random.IntN(3)]
+	w.adoptFor = time.Duration(w.random.IntN(300)) * time.Second
+	w.avoidTie(w.adoptFor)
+	e.outcome <- outcome
+	w.model.adopt(e, fmt.Sprintf("%p", e), outcome, w.adoptFor)
+}
+
 func (w *walk) release(l heldLease, d time.Duration) {
-	// Equal deadlines may be served in any order, so the walk makes none.
+	w.avoidTie(d)
+	agree(w, "ReleaseFor", l.ReleaseFor(d), w.model.release(l.entry, d))
+}
+
+// avoidTie keeps deadlines and the times of return apart: equal ones may be served in any order.
+func (w *walk) avoidTie(d time.Duration) {
 	for slices.ContainsFunc(w.model.idle(), func(e *entry) bool {
 		at := w.model.deadline(d)
-		return at.mono == e.expires.mono || at.wall == e.expires.wall
+		return at.mono == e.expires.mono || at.wall == e.expires.wall || e.since == w.mono
 	}) {
 		w.advance(1)
 	}
-	agree(w, "ReleaseFor", l.ReleaseFor(d), w.model.release(l.entry, d))
 }
 
 // useEndedLease leaves the reference alone: none of this may have an effect.
@@ -169,8 +235,13 @@ func (w *walk) moveClock() {
 
 func (w *walk) maintain() {
 	switch n := w.random.IntN(10); {
+	case n < 2:
+		// An odd amount for each step, which makes no tie either.
+		key, d := w.keys[w.random.IntN(len(w.keys))], time.Duration(w.random.IntN(60))*time.Second+time.Duration(w.step+1)*time.Microsecond
+		w.ShortenIdle(key, d)
+		w.model.shortenIdle(key, d)
 	case n < 5:
-		agree(w, "Collect", w.Collect(), w.model.collect())
+		agree(w, "Collect", w.Collect(), w.model.collect(MaxSlots))
 	case n < 8:
 		keep := w.random.IntN(5)
 		agree(w, "Prune", w.Prune(keep), w.model.prune(Pruned, keep))
@@ -179,6 +250,7 @@ func (w *walk) maintain() {
 		w.model.flush()
 	default:
 		agree(w, "Close", w.Close(), nil)
+		w.model.cancel(w.model.abandoned()...)
 		w.model.prune(PoolClosed, 0)
 		w.model.closed = true
 	}
@@ -192,5 +264,10 @@ func (w *walk) compareState() {
 	agree(w, "Stats", stats, w.model.stats())
 	agree(w, "Counts", w.Counts(), stats.Counts)
 	agree(w, "Leased", w.Leased(), w.model.leased())
+	for _, limit := range []Limit{LimitTotal, LimitPerOrigin, LimitPerPartition} {
+		key := w.keys[w.step%len(w.keys)]
+		agree(w, "Oldest", fmt.Sprint(w.Oldest(key, limit)), fmt.Sprint(w.model.oldest(key, limit)))
+	}
+	agree(w, "live", int(w.table.live), len(w.model.where(func(e *entry) bool { return e.state != opening || e.outcome != nil })))
 	agree(w, "Done", w.isDone(), w.model.closed && len(w.model.entries) == 0)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 	"weak"
 )
@@ -110,5 +111,57 @@ func TestStatsAreASnapshot(t *testing.T) {
 	f.lease("a", "second").Discard("discarded")
 	if was, is := before.Totals.Closed["discarded"], f.Stats().Totals.Closed["discarded"]; was != 1 || is != 2 {
 		t.Errorf("counted %d, then %d", was, is)
+	}
+}
+
+func TestACheckoutClosesAtMost16ExpiredResourcesAndLendsNone(t *testing.T) {
+	f := newFixture(t, limits(40, 40, 40))
+	for range 40 {
+		f.addIdle("a", "old")
+	}
+	f.advance(time.Hour)
+	if l := f.checkout("a"); l.Reused || len(f.takeLog()) != 16 {
+		t.Errorf("got %+v, leaving %+v", l, f.Counts())
+	}
+}
+
+func TestFlushHoldsEachSlotUntilItIsClosedAndLendsNoneOfTheRest(t *testing.T) {
+	f := newFixture(t, limits(2, 2, 2))
+	f.addIdle("a", "first")
+	f.addIdle("a", "second")
+	f.onClose = func(name string) error {
+		if name == "first" {
+			if f.wantCounts(0, 1, 1); f.checkout("a").Reused {
+				t.Error("a flushed resource was lent")
+			}
+		}
+		return nil
+	}
+	f.Flush()
+	f.wantClosed("first pruned", "second pruned")
+}
+
+func TestAnOpeningWaitsForTheCloseOfAVictimOfItsOrigin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, began := newFixture(t, limits(3, 1, 1)), time.Now()
+		f.concurrent = true
+		f.addIdle("a", "victim")
+		f.onClose = func(string) error { time.Sleep(time.Second); return nil }
+		go f.lease("b", "returns").Release()
+		synctest.Wait()
+		if f.lease("a", "next"); time.Since(began) != time.Second {
+			t.Errorf("opened after %v", time.Since(began))
+		}
+	})
+}
+
+func TestAPanicInOneCloseLosesNoOtherResource(t *testing.T) {
+	f := newFixture(t, limits(2, 2, 2))
+	f.addIdle("a", "first")
+	f.addIdle("a", "second")
+	f.onClose = func(string) error { panic("in Close") }
+	wantPanic(t, "in Close", func() { f.Close() })
+	if f.wantClosed("first pool_closed", "second pool_closed"); !f.isDone() {
+		t.Error("not done")
 	}
 }

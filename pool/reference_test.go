@@ -25,6 +25,8 @@ type entry struct {
 	since     time.Duration
 	expires   clock
 	flushed   bool
+	abandoned int        // the event at which its caller left, while it has none
+	outcome   chan error // ends its opening, if that has been begun and left
 }
 
 func (m *reference) where(match func(*entry) bool) (found []*entry) {
@@ -56,6 +58,8 @@ func (m *reference) move(e *entry, to state) {
 func (m *reference) detach(e *entry, why Reason) {
 	if e.state != opening {
 		m.totals.Closed[why]++
+	} else if e.outcome != nil && why != Failed {
+		m.totals.OpenFailed++ // it was taken over, and then not waited for
 	}
 	m.entries = m.where(func(other *entry) bool { return other != e })
 }
@@ -70,14 +74,14 @@ func (m *reference) discard(why Reason, entries ...*entry) int {
 }
 
 // collect goes by deadline, on the monotonic clock and then on the wall clock.
-func (m *reference) collect() (n int) {
+func (m *reference) collect(most int) (n int) {
 	for _, on := range []func(clock) time.Duration{
 		func(c clock) time.Duration { return c.mono },
 		func(c clock) time.Duration { return c.wall },
 	} {
 		due := m.where(func(e *entry) bool { return e.state == idle && on(*m.clock) >= on(e.expires) })
 		slices.SortFunc(due, func(a, b *entry) int { return cmp.Compare(on(a.expires), on(b.expires)) })
-		n += m.discard(Expired, due...)
+		n += m.discard(Expired, due[:min(len(due), most-n)]...)
 	}
 	return n
 }
@@ -86,13 +90,21 @@ func (m *reference) checkout(key string) (e *entry, idleFor time.Duration, err e
 	if m.closed {
 		return nil, 0, ErrClosed
 	}
-	m.collect()
+	m.collect(15)
 	own := m.idleOf(key)
 	if len(own) == 0 {
 		e, err = m.newSlot(key)
 		return e, 0, err
 	}
-	e = own[len(own)-1]
+	yields, err := m.underPartition(key)
+	if err != nil {
+		return nil, 0, err
+	}
+	m.cancel(yields)
+	if e = own[len(own)-1]; m.clock.mono >= e.expires.mono || m.clock.wall >= e.expires.wall {
+		m.discard(Expired, e)
+		return m.add(key), 0, nil
+	}
 	idleFor = m.clock.mono - e.since
 	m.totals.Reused++
 	m.move(e, leased)
@@ -103,32 +115,117 @@ func (m *reference) reserve(key string, wantIdle int) (*entry, error) {
 	if m.closed {
 		return nil, ErrClosed
 	}
-	m.collect()
+	m.collect(MaxSlots)
 	switch have := len(m.idleOf(key)); {
 	case have >= wantIdle:
 		return nil, nil
-	case have >= m.cfg.MaxIdle && have < m.cfg.MaxPerOrigin:
+	case have >= m.cfg.MaxIdle && have < m.limitOf(key):
 		return nil, m.refusal(LimitIdle, m.cfg.MaxIdle, m.entries)
 	}
 	return m.newSlot(key)
 }
 
+func (m *reference) limitOf(key string) int {
+	return cmp.Or(m.cfg.OriginLimit(originOf(key)), m.cfg.MaxPerOrigin)
+}
+
+func (m *reference) busyIn(partition string) []*entry {
+	return m.where(func(e *entry) bool {
+		return m.cfg.MaxPerPartition > 0 && partition != "" && partitionOf(e.key) == partition && e.state != idle
+	})
+}
+
+// firstAbandoned returns the one of entries whose caller left first, or nil.
+func firstAbandoned(entries []*entry) (first *entry) {
+	for _, e := range entries {
+		if e.abandoned > 0 && (first == nil || e.abandoned < first.abandoned) {
+			first = e
+		}
+	}
+	return first
+}
+
+// underPartition returns what must give way for key's partition to have room.
+func (m *reference) underPartition(key string) (yields *entry, err error) {
+	busy := m.busyIn(partitionOf(key))
+	if len(busy) == 0 || len(busy) < m.cfg.MaxPerPartition {
+		return nil, nil
+	}
+	if yields = firstAbandoned(busy); yields == nil {
+		m.totals.RefusedPerPartition++
+		return nil, m.refusal(LimitPerPartition, m.cfg.MaxPerPartition, busy)
+	}
+	return yields, nil
+}
+
 func (m *reference) newSlot(key string) (*entry, error) {
-	rivals, limit, bound, refusals := m.ofOrigin(originOf(key)), LimitPerOrigin, m.cfg.MaxPerOrigin, &m.totals.RefusedPerOrigin
+	own := firstAbandoned(m.where(func(e *entry) bool { return e.key == key }))
+	yields, err := m.underPartition(key)
+	if err != nil {
+		return nil, err
+	} else if yields != nil && own != nil {
+		return m.takeOver(own), nil
+	}
+	rivals, limit, bound, refusals := m.ofOrigin(originOf(key)), LimitPerOrigin, m.limitOf(key), &m.totals.RefusedPerOrigin
 	if len(rivals) < bound {
 		rivals, limit, bound, refusals = m.entries, LimitTotal, m.cfg.MaxTotal, &m.totals.RefusedTotal
 	}
-	if len(rivals) == bound {
-		victim := slices.IndexFunc(rivals, func(e *entry) bool { return e.state == idle && e.key != key })
-		if victim < 0 {
-			*refusals++
-			return nil, m.refusal(limit, bound, rivals)
-		}
+	victim := slices.IndexFunc(rivals, func(e *entry) bool { return e.state == idle && e.key != key })
+	switch rival := firstAbandoned(rivals); {
+	case len(rivals) < bound || slices.Contains(rivals, yields):
+	case victim >= 0:
 		m.discard(Evicted, rivals[victim])
+	case own != nil:
+		return m.takeOver(own), nil
+	case rival != nil:
+		m.cancel(rival)
+	default:
+		*refusals++
+		return nil, m.refusal(limit, bound, rivals)
 	}
+	m.cancel(yields)
+	return m.add(key), nil
+}
+
+func (m *reference) add(key string) *entry {
 	e := &entry{key: key}
 	m.move(e, opening)
-	return e, nil
+	return e
+}
+
+func (m *reference) takeOver(e *entry) *entry {
+	m.events++
+	e.abandoned, e.event = 0, m.events
+	return e
+}
+
+// cancel ends the openings, of which some may be nil.
+func (m *reference) cancel(openings ...*entry) {
+	for _, e := range openings {
+		if e != nil {
+			m.totals.OpenFailed++
+			m.detach(e, Failed)
+		}
+	}
+}
+
+func (m *reference) abandoned() []*entry {
+	return m.where(func(e *entry) bool { return e.abandoned > 0 })
+}
+
+func (m *reference) abandon(e *entry) {
+	if m.cfg.Adopt == nil || m.closed || e.flushed || m.cfg.MaxIdle == 0 {
+		m.cancel(e)
+		return
+	}
+	m.events++
+	e.abandoned = m.events
+}
+
+func (m *reference) adopt(e *entry, name string, err error, d time.Duration) {
+	if e.abandoned = 0; m.open(e, name, err) == nil {
+		m.release(e, d)
+	}
 }
 
 func (m *reference) refusal(limit Limit, bound int, scope []*entry) error {
@@ -175,7 +272,9 @@ func (m *reference) deadline(d time.Duration) clock {
 func (m *reference) release(e *entry, d time.Duration) (why Reason) {
 	switch {
 	case e.state == opening:
-		why = Failed
+		if why = Failed; e.outcome != nil {
+			m.totals.OpenFailed++
+		}
 	case m.closed:
 		why = PoolClosed
 	case e.flushed:
@@ -202,6 +301,7 @@ func (m *reference) purgeOlder(than *entry, why Reason) {
 }
 
 func (m *reference) flush() {
+	m.cancel(m.abandoned()...)
 	m.prune(Pruned, 0)
 	for _, e := range m.entries {
 		e.flushed = true
@@ -214,6 +314,7 @@ func (m *reference) stats() Stats[string] {
 	origins := map[string]bool{}
 	for _, e := range m.entries {
 		origins[originOf(e.key)] = true
+		stats.FullestPartition = max(stats.FullestPartition, len(m.busyIn(partitionOf(e.key))))
 	}
 	for _, origin := range slices.Sorted(maps.Keys(origins)) {
 		s := m.summarize(m.ofOrigin(origin))
@@ -228,4 +329,20 @@ func (m *reference) leased() (names []string) {
 		names = append(names, e.name)
 	}
 	return names
+}
+
+func (m *reference) shortenIdle(key string, d time.Duration) {
+	for _, e := range m.ofOrigin(originOf(key)) {
+		at := *m.clock
+		at.advance(d - (m.clock.mono - e.since))
+		e.expires = clock{min(e.expires.mono, at.mono), min(e.expires.wall, at.wall)}
+	}
+}
+
+func (m *reference) oldest(key string, limit Limit) (name string, ok bool) {
+	scope := map[Limit][]*entry{LimitTotal: m.entries, LimitPerOrigin: m.ofOrigin(originOf(key)), LimitPerPartition: m.busyIn(partitionOf(key))}[limit]
+	if i := slices.IndexFunc(scope, func(e *entry) bool { return e.state != idle }); i >= 0 {
+		return scope[i].name, scope[i].state == leased
+	}
+	return "", false
 }

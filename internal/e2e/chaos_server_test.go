@@ -52,9 +52,10 @@ func planFor(id int) chaosPlan {
 	if r.IntN(12) == 0 {
 		p.fault = 1 + fault(r.IntN(int(faults-1)))
 	}
-	if r.IntN(8) == 0 {
+	if r.IntN(6) == 0 {
 		p.whim = 1 + whim(r.IntN(int(whims-1)))
 	}
+	p.streamed = p.streamed || p.whim >= callbackPanics
 	switch {
 	case p.fault == stallReply && !p.whim.interrupts():
 		p.whim = cancelContext
@@ -83,9 +84,9 @@ func (p chaosPlan) reply() string {
 
 // chaosLedger records what became of each request, by its number.
 type chaosLedger []struct {
-	arrivals atomic.Int32 // at the server
-	written  atomic.Bool  // seen only by wrapped plain connections
-	notSent  bool         // by its Receipt
+	arrivals             atomic.Int32 // at the server
+	written              atomic.Bool  // seen only by wrapped plain connections
+	notSent, unprocessed bool         // by its Receipt
 }
 
 // chaosID reads the number from the start of a request, "POST /00000042".

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bufio"
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -228,4 +230,24 @@ func sendAsync(tr http.RoundTripper, req *http.Request) <-chan error {
 func isTimeout(err error) bool {
 	timeout, ok := err.(net.Error)
 	return ok && timeout.Timeout()
+}
+
+func getWithin(t *testing.T, tr http.RoundTripper, url string, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	defer cancel()
+	_, err := send(tr, newRequest(t, ctx, "GET", url, nil))
+	return err
+}
+
+// beginTLS makes the rest of c a TLS session.
+func beginTLS(c *wiretest.Conn) {
+	session := tls.Server(c.Conn, testcert.Server())
+	session.Handshake()
+	c.Conn, c.R = session, bufio.NewReader(session)
+}
+
+// awaitParkedReads returns once no read is parked. Where there is no peek, an
+// idle connection has spoken or closed only when that read has said so.
+func awaitParkedReads(t *testing.T) {
+	until(t, "the parked read has returned", func() bool { return !goroutineRuns("socket.(*Conn).park") })
 }

@@ -3,12 +3,16 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -169,5 +173,126 @@ func TestPanicInAHookFreesTheSlot(t *testing.T) {
 			}()
 			start(t, httptrace.WithClientTrace(context.Background(), trace), tr, server.URL)
 		})
+	}
+}
+
+// gauge is a dialer of pipes that take a millisecond to close. It notes the
+// most that were ever open, in all and to one address.
+type gauge struct {
+	mu                 sync.Mutex
+	open               map[string]int
+	total              int
+	peak, peakToOrigin int
+	closes             int
+}
+
+func (g *gauge) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	g.count(addr, 1)
+	return hooked(pipeTo(scriptedByPath), func(method string) {
+		if method == "Close" {
+			time.Sleep(time.Millisecond)
+			g.count(addr, -1)
+		}
+	})(ctx, network, addr)
+}
+
+func (g *gauge) count(addr string, change int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.open == nil {
+		g.open = map[string]int{}
+	}
+	g.open[addr], g.total, g.closes = g.open[addr]+change, g.total+change, g.closes+max(-change, 0)
+	g.peak, g.peakToOrigin = max(g.peak, g.total), max(g.peakToOrigin, g.open[addr])
+}
+
+func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
+	const perOrigin, origins = 5, 3
+	for name, c := range map[string]struct {
+		cfg      silkpool.Config
+		tidy     func(*silkpool.Transport)
+		asCaller int
+	}{
+		"CloseIdleConnections": {tidy: (*silkpool.Transport).CloseIdleConnections, asCaller: 1},
+		"Collect":              {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}, tidy: func(tr *silkpool.Transport) { tr.Collect() }, asCaller: 1},
+		"expiry":               {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}},
+		"MaxIdle":              {cfg: silkpool.Config{MaxIdle: 1}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var g gauge
+			c.cfg.MaxTotal, c.cfg.MaxPerOrigin, c.cfg.DialContext = perOrigin*origins, perOrigin, g.dial
+			tr := newTransport(t, c.cfg)
+			var callers sync.WaitGroup
+			for i := range (perOrigin - c.asCaller) * origins {
+				callers.Go(func() {
+					for range 20 {
+						time.Sleep(time.Duration(i%7) * 700 * time.Microsecond)
+						if _, err := get(t, tr, fmt.Sprint("http://", i%origins, ".test")); err != nil {
+							t.Errorf("%s: %v", name, err)
+						}
+					}
+				})
+			}
+			for i := 0; c.tidy != nil && i < 20; i++ {
+				time.Sleep(time.Millisecond)
+				c.tidy(tr)
+			}
+			callers.Wait()
+			if g.peak > perOrigin*origins || g.peakToOrigin > perOrigin || g.closes == 0 {
+				t.Errorf("%s: peaks of %d and %d to one origin, with %d closes", name, g.peak, g.peakToOrigin, g.closes)
+			}
+		})
+	}
+}
+
+func TestOneRequestClosesOnlyAFewOfManyExpiredConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: pipeTo(scriptedByPath)})
+		tr.Warm(t.Context(), origin, 200)
+		time.Sleep(time.Hour)
+		getOK(t, tr, origin)
+		if stats := tr.Stats(); stats.Closed["expired"] != 16 || stats.Reused != 0 {
+			t.Errorf("%+v", stats)
+		}
+	})
+}
+
+func TestVictimWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
+	for name, cfg := range map[string]silkpool.Config{
+		"evicted": {MaxTotal: 1}, "expired": {IdleConnTimeout: time.Second}, "beyond MaxIdle": {MaxIdle: 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var blocked atomic.Bool
+			cfg.DialContext = hooked(pipeTo(scriptedByPath), func(method string) {
+				if method == "Close" && !blocked.Swap(true) {
+					time.Sleep(time.Hour)
+				}
+			})
+			tr := newTransport(t, cfg)
+			getOK(t, tr, "http://other.test")
+			time.Sleep(2 * time.Second)
+			began := time.Now()
+			if getWithin(t, tr, origin, time.Second); !blocked.Load() || time.Since(began) > time.Second+aFewMilliseconds {
+				t.Errorf("%s: returned after %v", name, time.Since(began))
+			}
+			time.Sleep(2 * time.Hour)
+			getOK(t, tr, origin)
+		})
+	}
+}
+
+func TestUnaskedUpgradeStaysUnderTheLimitsAndTheContext(t *testing.T) {
+	server := wiretest.Serve(t, sendThenHold("HTTP/1.1 101 Switching\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\nhello"))
+	tr := newTransport(t, silkpool.Config{})
+	ctx, cancel := context.WithCancel(t.Context())
+	canceled, aborted := start(t, ctx, tr, server.URL), start(t, t.Context(), tr, server.URL)
+	wantCounts(t, tr, 0, 2, 0)
+	cancel()
+	tr.Shutdown(ctx)
+	for want, resp := range map[error]*http.Response{context.Canceled: canceled, silkpool.ErrAborted: aborted} {
+		_, writable := resp.Body.(io.Writer)
+		if got, err := io.ReadAll(resp.Body); string(got) != "hello" || err != want || writable {
+			t.Errorf("body = %q, %v, writable %v; want %v", got, err, writable, want)
+		}
 	}
 }

@@ -7,6 +7,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -107,5 +108,37 @@ func TestSmallGetAllocations(t *testing.T) {
 		if t.Logf("%v allocations", got); got > most {
 			t.Errorf("want at most %v", most)
 		}
+	}
+}
+
+func TestHeapDoesNotGrowWithPartitions(t *testing.T) {
+	if testing.Short() {
+		t.Skip("uses a million names")
+	}
+	// One name in ten gets a connection. The rest reserve a slot, and fail to open it.
+	type failKey struct{}
+	failure := errors.New("no route")
+	tr := newTransport(t, silkpool.Config{MaxPerPartition: 2, DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if ctx.Value(failKey{}) != nil {
+			return nil, failure
+		}
+		return pipeTo(wiretest.Reply(wiretest.OK))(ctx, network, addr)
+	}})
+	req, failing := newRequest(t, t.Context(), "GET", origin, nil), context.WithValue(t.Context(), failKey{}, true)
+	heapAfter := func(from, to int) uint64 {
+		for i := from; i < to; i++ {
+			ctx, want := failing, failure
+			if i%10 == 0 {
+				ctx, want = t.Context(), nil
+			}
+			if _, err := send(tr, req.WithContext(silkpool.WithPartition(ctx, fmt.Sprint("tenant ", i)))); err != want {
+				t.Fatal(err)
+			}
+		}
+		return liveHeap()
+	}
+	few, many := heapAfter(0, 100_000), heapAfter(100_000, 1_000_000)
+	if t.Logf("heap of %d KiB after 100,000 partitions, %d KiB after 1,000,000", few>>10, many>>10); many > few+few/10 {
+		t.Error("want growth within 10%")
 	}
 }

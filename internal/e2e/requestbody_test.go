@@ -2,11 +2,18 @@ package e2e
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+	"weak"
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/wiretest"
@@ -57,6 +64,62 @@ func TestBodyThatEmbedsAReaderIsReadThroughItsOwnRead(t *testing.T) {
 			if got, err := send(tr, req); got != "HELLO" || err != nil {
 				t.Errorf("%+v of a %T arrived as %q, %v", framing, body, got, err)
 			}
+		}
+	}
+}
+
+func TestBodyThatFailsAfterItsLastDeclaredByteLeavesTheResponseWhole(t *testing.T) {
+	failure := errors.New("too late")
+	fails := closerFunc(func() error { return failure })
+	followedBy := func(last readerFunc) io.Reader { return io.MultiReader(strings.NewReader("data"), last) }
+	for name, body := range map[string]func() io.Reader{
+		"an error":          func() io.Reader { return followedBy(iotest.ErrReader(failure).Read) },
+		"one with the data": func() io.Reader { return iotest.DataErrReader(followedBy(iotest.ErrReader(failure).Read)) },
+		"an error of Close": func() io.Reader { return readCloser{strings.NewReader("data"), fails} },
+		"Goexit":            func() io.Reader { return followedBy(func([]byte) (int, error) { runtime.Goexit(); return 0, nil }) },
+		"no EOF": func() io.Reader {
+			return followedBy(func([]byte) (int, error) { time.Sleep(time.Hour); return 0, io.EOF })
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
+				for c.Request() != nil {
+					time.Sleep(time.Second)
+					c.Send(halfSent)
+					c.Send("cd")
+				}
+			})})
+			req := newRequest(t, t.Context(), "PUT", origin, body())
+			req.ContentLength = 4
+			if got, err := send(tr, req); got != "abcd" || err != nil || tr.Counts().Idle != 1 {
+				t.Errorf("after %s: %q, %v, with %+v", name, got, err, tr.Counts())
+			}
+			time.Sleep(2 * time.Hour)
+		})
+	}
+}
+
+func TestKeptHeaderDoesNotKeepTheRequest(t *testing.T) {
+	type payloadKey struct{}
+	for _, reply := range []string{wiretest.OK, halfSent, "HTTP/1.1 204 Empty\r\nA: b\r\n\r\n"} {
+		for _, inBody := range []bool{true, false} {
+			tr := newTransport(t, silkpool.Config{})
+			payload := new([1 << 20]byte)
+			gone := weak.Make(payload)
+			ctx, cancel := context.WithCancel(context.Background())
+			req := newRequest(t, context.WithValue(ctx, payloadKey{}, payload), "GET", wiretest.Serve(t, wiretest.Reply(reply)).URL, nil)
+			if inBody {
+				req = newRequest(t, context.Background(), "PUT", req.URL.String(), bytes.NewReader(payload[:]))
+			}
+			resp, err := tr.RoundTrip(req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			header := resp.Header
+			resp.Body.Close()
+			cancel()
+			until(t, "the request is collected", func() bool { runtime.GC(); return gone.Value() == nil })
+			runtime.KeepAlive(header)
 		}
 	}
 }

@@ -200,10 +200,7 @@ func testPassedOver(t *testing.T, kind connKind, mischief func(*wiretest.Conn), 
 	getOK(t, tr, url)
 	close(idle)
 	<-spoilt
-	if kind.wrapped {
-		// Behind a wrapper, bytes have arrived only once the parked read has them.
-		until(t, "the parked read has returned", func() bool { return !goroutineRuns("socket.(*Conn).park") })
-	}
+	awaitParkedReads(t)
 	if body, err := send(tr, request(t, url)); body != "ok" || err != nil {
 		t.Errorf("second response = %q, %v", body, err)
 	}
@@ -259,7 +256,7 @@ func TestPartOfARecordThatArrivesWhileIdleIsFound(t *testing.T) {
 }
 
 func TestDialersDeadlineSurvivesTheCheck(t *testing.T) {
-	server := wiretest.ServeTLS(t, func(c *wiretest.Conn) { c.Request(); c.Send(wiretest.OK); c.AwaitClose() })
+	server := wiretest.ServeTLS(t, wiretest.Reply(wiretest.OK))
 	var dialled net.Conn
 	tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (_ net.Conn, err error) {
 		dialled, err = net.Dial(network, addr)
@@ -274,6 +271,7 @@ func TestDialersDeadlineSurvivesTheCheck(t *testing.T) {
 	ctx := httptrace.WithClientTrace(context.Background(), trace)
 	start(t, ctx, tr, server.URL)
 	dialled.SetReadDeadline(time.Now())
+	awaitParkedReads(t)
 	if _, err := send(tr, newRequest(t, ctx, "GET", server.URL, nil)); err != nil {
 		t.Errorf("error = %v", err)
 	}
@@ -335,8 +333,8 @@ func TestNeverReplaysOnAReusedConnectionThatCloses(t *testing.T) {
 func TestIdleConnectionsTakeNoGoroutine(t *testing.T) {
 	for _, kind := range connKinds[:3] {
 		t.Run(kind.name, func(t *testing.T) {
-			if runtime.GOOS == "windows" {
-				t.Skip("Windows parks a read")
+			if !peeks {
+				t.Skip("a read is parked in place of the peek")
 			}
 			cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
 			tr := newTransport(t, cfg)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -142,6 +143,128 @@ func TestCloseDoesNotWaitForATLSPeerThatIsNotReading(t *testing.T) {
 		began := time.Now()
 		if err := tr.Close(); err != nil || time.Since(began) > 100*time.Millisecond {
 			t.Errorf("Close = %v after %v", err, time.Since(began))
+		}
+	})
+}
+
+func TestStallTimeoutSparesAReplyThatWaitsForAMovingUploadOrForTheCaller(t *testing.T) {
+	const stall = time.Second
+	slowSource := func() io.Reader {
+		left := 3
+		return readerFunc(func(p []byte) (int, error) {
+			if time.Sleep(10 * stall); left == 0 {
+				return 0, io.EOF
+			}
+			left--
+			return 1, nil
+		})
+	}
+	for name, body := range map[string]io.Reader{"moving upload": bytes.NewReader(make([]byte, 1<<20)), "slow source": slowSource()} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{StallTimeout: stall, DialContext: pipeTo(func(c *wiretest.Conn) {
+				req := c.Head()
+				c.Send(halfSent)
+				for n := int64(1); n > 0; n, _ = io.CopyN(io.Discard, req.Body, 64<<10) {
+					time.Sleep(stall / 2)
+				}
+				c.Send("cd")
+			})})
+			if got, err := send(tr, newRequest(t, t.Context(), "PUT", origin, body)); got != "abcd" || err != nil {
+				t.Errorf("%s: %q, %v", name, got, err)
+			}
+		})
+	}
+}
+
+func TestStallTimeoutSparesAnUploadThatWaitsForTheCallerToRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, silkpool.Config{StallTimeout: time.Second, DialContext: pipeTo(func(c *wiretest.Conn) {
+			req := c.Head()
+			c.Send("HTTP/1.1 200 OK\r\n\r\n")
+			io.Copy(c.Conn, req.Body)
+		})})
+		resp, err := tr.RoundTrip(newRequest(t, t.Context(), "PUT", origin, io.LimitReader(zeros{}, 1<<20)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		if n, err := io.Copy(io.Discard, resp.Body); n != 1<<20 || err != nil {
+			t.Errorf("echo of %d bytes, %v", n, err)
+		}
+	})
+}
+
+func TestStallTimeoutEndsASilenceOnTime(t *testing.T) {
+	for want, body := range map[string]io.Reader{"reading the response body": nil, "writing the request": zeros{}} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{StallTimeout: time.Second, DialContext: pipeTo(func(c *wiretest.Conn) {
+				c.Head()
+				c.Send(halfSent)
+				<-t.Context().Done()
+			})})
+			began := time.Now()
+			if _, err := send(tr, newRequest(t, t.Context(), "PUT", origin, body)); !isTimeout(err) || !strings.Contains(err.Error(), want) || time.Since(began) != time.Second {
+				t.Errorf("got %v after %v", err, time.Since(began))
+			}
+		})
+	}
+}
+
+func TestContextDeadlineBesideALongerClientTimeoutIsOnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := &http.Client{Transport: newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)}), Timeout: time.Minute}
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+		defer cancel()
+		began := time.Now()
+		if _, err := client.Do(newRequest(t, ctx, "GET", origin+"/stall", nil)); !isTimeout(err) || time.Since(began) > 7*time.Millisecond {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+	})
+}
+
+// http.Client names its Timeout only if it has closed Request.Cancel by the time that the error returns.
+func TestExpiredContextWaitsForTheTimerOfClientTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		req := newRequest(t, ctx, "GET", origin+"/stall", nil)
+		lagging := time.AfterFunc(time.Second+time.Millisecond/2, withCancelChannel(req))
+		if _, err := send(newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)}), req); err != context.DeadlineExceeded || lagging.Stop() {
+			t.Errorf("got %v, or got it before the timer", err)
+		}
+	})
+}
+
+// lateConn returns from each Write, or from each Read, only after a pause.
+type lateConn struct {
+	net.Conn
+	write, read time.Duration
+}
+
+func (c lateConn) Write(p []byte) (int, error) { defer time.Sleep(c.write); return c.Conn.Write(p) }
+func (c lateConn) Read(p []byte) (int, error)  { defer time.Sleep(c.read); return c.Conn.Read(p) }
+
+func (c lateConn) around(dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, addr string) (_ net.Conn, err error) {
+		late := c
+		late.Conn, err = dial(ctx, network, addr)
+		return late, err
+	}
+}
+
+func TestResponseThatOvertakesTheLastWriteKeepsItsConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, silkpool.Config{DialContext: lateConn{write: 10 * time.Millisecond}.around(pipeTo(scriptedByPath))})
+		getOK(t, tr, origin)
+		wantCounts(t, tr, 0, 0, 1)
+	})
+}
+
+func TestRefusalOfAnUploadSurvivesAPauseOnAWrappedConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, silkpool.Config{DialContext: lateConn{read: 300 * time.Millisecond}.around(pipeTo(refuseUpload))})
+		if got, err := send(tr, newRequest(t, t.Context(), "POST", origin, zeros{})); got != "no" || err != nil {
+			t.Errorf("response = %q, %v", got, err)
 		}
 	})
 }

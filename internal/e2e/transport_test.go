@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -148,5 +150,33 @@ func TestErrorsHaveDistinctTypes(t *testing.T) {
 				t.Errorf("errors.Is(%s, %s) is wrong", name, otherName)
 			}
 		}
+	}
+}
+
+func TestRetryLibrariesAreToldWhatIsWorthARetry(t *testing.T) {
+	for _, err := range []error{silkpool.ErrPoolClosed, silkpool.ErrAddrDenied, silkpool.ErrInvalidConfig} {
+		if asked, ok := err.(interface{ RetryableError() bool }); !ok || asked.RetryableError() {
+			t.Errorf("%v does not rule out a retry", err)
+		}
+	}
+	busy := wiretest.Serve(t, sendThenHold(halfSent))
+	redirector := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 307 Moved\r\nLocation: "+busy.URL+"\r\nContent-Length: 0\r\n\r\n"))
+	tr := newTransport(t, silkpool.Config{MaxPerOrigin: 1})
+	defer start(t, t.Context(), tr, busy.URL).Body.Close()
+	for address, redirected := range map[string]bool{busy.URL: false, redirector.URL: true} {
+		_, err := (&http.Client{Transport: tr}).Get(address)
+		if full, ok := errors.AsType[*silkpool.PoolFullError](err); !ok || full.Redirected != redirected || err.(*url.Error).Temporary() == redirected || isTimeout(err) {
+			t.Errorf("redirected %v: %#v", redirected, full)
+		}
+	}
+}
+
+func TestForwardProxyThatEchoesOurCredentialDoesNotPutItInTheError(t *testing.T) {
+	proxy := wiretest.Serve(t, func(c *wiretest.Conn) {
+		c.Send("HTTP/1.1 407 No\r\nrefused " + c.Request().Header.Get("Proxy-Authorization") + "\r\n\r\n")
+	})
+	tr := newTransport(t, silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.Addr, User: url.UserPassword("user", "hunter2")})})
+	if _, err := get(t, tr, origin); err == nil || !strings.Contains(err.Error(), "malformed") || strings.Contains(err.Error(), "dXNlcjpodW50ZXIy") {
+		t.Errorf("error = %v", err)
 	}
 }

@@ -3,10 +3,12 @@ package e2e
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/testcert"
 	"github.com/silkpool/silkpool/internal/wiretest"
 )
 
@@ -47,10 +50,7 @@ func TestInvalidRequestFailsBeforeCheckout(t *testing.T) {
 }
 
 func TestEarlyResponseOutranksTheWriteError(t *testing.T) {
-	server := wiretest.Serve(t, func(c *wiretest.Conn) {
-		c.Head()
-		c.Send("HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno")
-	})
+	server := wiretest.Serve(t, refuseUpload)
 	tr := newTransport(t, silkpool.Config{})
 	for range 20 {
 		if got, err := send(tr, newRequest(t, context.Background(), "POST", server.URL, zeros{})); got != "no" || err != nil {
@@ -174,5 +174,55 @@ func TestEarlyResponseToABodyThatOverfillsASmallSocketBuffer(t *testing.T) {
 	}})
 	if got, err := send(tr, newRequest(t, context.Background(), "POST", "http://daemon", strings.NewReader(strings.Repeat("x", 15_000)))); got != "no" || err != nil {
 		t.Errorf("response = %q, %v", got, err)
+	}
+}
+
+func refuseUpload(c *wiretest.Conn) {
+	c.Head()
+	c.Send("HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno")
+}
+
+func TestRefusalOfAnUploadSurvivesAnyPause(t *testing.T) {
+	t.Parallel()
+	writeFailed := make(chan struct{})
+	trace := &httptrace.ClientTrace{
+		WroteRequest:         func(httptrace.WroteRequestInfo) { close(writeFailed) },
+		GotFirstResponseByte: func() { <-writeFailed; time.Sleep(1200 * time.Millisecond) }, // the pause, beyond every grace
+	}
+	req := newRequest(t, httptrace.WithClientTrace(t.Context(), trace), "POST", wiretest.Serve(t, refuseUpload).URL, zeros{})
+	resp, err := newTransport(t, silkpool.Config{}).RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(resp.Body); string(got) != "no" || err != nil {
+		t.Errorf("response = %q, %v", got, err)
+	}
+}
+
+func TestRequestInMemoryThatTheKernelTakesOnlyInPartArrivesWhole(t *testing.T) {
+	content := strings.Repeat("0123456789", 1500)
+	for _, config := range []*tls.Config{nil, testcert.Server()} {
+		path := filepath.Join(t.TempDir(), "s")
+		ln, err := net.Listen("unix", path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		server := wiretest.ServeOn(t, ln, config, func(c *wiretest.Conn) {
+			for req := c.Head(); req != nil; req = c.Head() {
+				if got, _ := io.ReadAll(req.Body); string(got) == content {
+					c.Send(wiretest.OK)
+				}
+			}
+		})
+		tr := newTransport(t, silkpool.Config{ResponseHeaderTimeout: time.Minute, DialContext: func(context.Context, string, string) (net.Conn, error) {
+			c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+			return c, cmp.Or(err, c.SetWriteBuffer(1))
+		}})
+		url := strings.Replace(server.URL, path, "origin.test", 1)
+		for range 20 {
+			if got, err := send(tr, newRequest(t, t.Context(), "POST", url, strings.NewReader(content))); got != "ok" || err != nil {
+				t.Fatalf("%s: %q, %v", url, got, err)
+			}
+		}
 	}
 }

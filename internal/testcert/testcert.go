@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
 	"sync"
@@ -16,9 +17,12 @@ import (
 
 // PEM returns the certificate, followed by its key. It is valid for servers and
 // clients, as localhost, origin.test, *.origin.test and the loopback addresses.
-var PEM = sync.OnceValue(func() []byte {
+var PEM = sync.OnceValue(func() []byte { return newPEM("") })
+
+func newPEM(name string) []byte {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: name},
 		DNSNames:    []string{"localhost", "origin.test", "*.origin.test"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
 		NotBefore:   time.Unix(0, 0), // testing/synctest starts in 2000
@@ -30,7 +34,13 @@ var PEM = sync.OnceValue(func() []byte {
 	return append(
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})...)
-})
+}
+
+// Named returns a new certificate with that common name, which Client does not trust.
+func Named(name string) tls.Certificate {
+	pem := newPEM(name)
+	return must(tls.X509KeyPair(pem, pem))
+}
 
 // Server returns a new config that presents the certificate.
 func Server() *tls.Config {
