@@ -68,7 +68,10 @@ func (r Route) socksConnect(conn net.Conn, target string) error {
 		return err
 	}
 	_, err = dialer.Dial("tcp", target)
-	return redact.In(r.basicAuth()).Error(err)
+	if failed, ok := err.(*net.OpError); ok {
+		failed.Err = redact.In(r.basicAuth()).Error(failed.Err) // callers match the outer error by type
+	}
+	return err
 }
 
 // borrowed lends a connection that is already open to a library that wants to

@@ -1,7 +1,9 @@
 package proxy_test
 
 import (
+	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -141,4 +143,30 @@ func TestASOCKSFailureIsAnOpErrorAndClosesTheConnection(t *testing.T) {
 		wantText(t, err, c.want)
 		<-hungUp
 	}
+}
+
+// quotingConn fails a write that holds the password, and quotes it.
+type quotingConn struct{ net.Conn }
+
+func (c quotingConn) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte(password)) {
+		return 0, fmt.Errorf("cannot write %q", p)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestASOCKSErrorKeepsItsTypeWithoutThePassword(t *testing.T) {
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		c.Send("\x05\x02") // the method is username and password
+		c.AwaitClose()
+	})
+	conn, err := net.Dial("tcp", server.Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	route, _ := proxy.NewRoute(urlOf("socks5", server, url.UserPassword("ann", password)), false)
+	_, err = route.Handshake(t.Context(), quotingConn{conn}, "origin.test:80", proxy.ConnectOptions{})
+	wantOp(t, err, "socks connect")
+	wantText(t, err, "REDACTED")
+	wantNoSecret(t, err.Error())
 }

@@ -90,6 +90,26 @@ func TestADeniedAddressDoesNotHideARealError(t *testing.T) {
 	}
 }
 
+func TestAPanicWhileDiallingReachesTheCaller(t *testing.T) {
+	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
+	names := wiretest.Resolver(t, map[string]string{"origin.test": "127.0.0.1"})
+	for site, dialer := range map[string]*net.Dialer{
+		"Control":  {Resolver: names, Control: func(string, string, syscall.RawConn) error { panic("Control") }},
+		"Resolver": {Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { panic("Resolver") }}},
+	} {
+		t.Run(site, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{Dialer: dialer})
+			defer func() {
+				if value := recover(); value != site {
+					t.Errorf("recovered %v", value)
+				}
+				wantCounts(t, tr, 0, 0, 0)
+			}()
+			get(t, tr, strings.Replace(server.URL, "127.0.0.1", "origin.test", 1))
+		})
+	}
+}
+
 func TestAllowAddrExemptsUnixSockets(t *testing.T) {
 	cfg, url := connKind{unix: true}.serve(t, nil, wiretest.Reply(wiretest.OK))
 	cfg.AllowAddr = silkpool.PublicAddr
