@@ -74,7 +74,19 @@ func TestMultipathTCPGivesMaybe(t *testing.T) {
 		if o.unprocessed || o.err == nil {
 			t.Errorf("%v; want a failure and maybe", o)
 		}
+
+		// The client's socket is still a multipath one if the server declines that.
+		s.server, s.relay = closesFirst, listenWithoutMultipath
+		expectMaybe(t, s)
 	})
+}
+
+func listenWithoutMultipath(t *testing.T, link *slowwire.Link) net.Listener {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	ln, err := config.Listen(t.Context(), "tcp", link.ListenAddr)
+	check(t, err)
+	return ln
 }
 
 func acceptConnect(c *wiretest.Conn) {
