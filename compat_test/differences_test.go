@@ -3,14 +3,17 @@ package compat_test
 import (
 	"context"
 	"crypto/tls"
+	"go/build"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/wiretest"
 )
 
@@ -39,6 +42,14 @@ func TestDifferencesInThePool(t *testing.T) {
 		{name: "a forward proxy's connections stay apart by origin", plain: true, tune: viaProxy("http://" + proxyAddr),
 			act: inTurn(plainGet, once("GET", nil, urlHost("other.test"))), netHTTP: reused, silkpool: notReused},
 		{name: "CloseIdleConnections reaches those in use", serve: answerInParts(halfOfTen, "56789"), act: closeIdleMidBody, netHTTP: notReused, silkpool: "connections: 3\n"},
+	})
+}
+
+func TestDifferenceInWatchingIdleConnections(t *testing.T) {
+	if !socket.CanPeek {
+		t.Skip("a parked read watches them here")
+	}
+	compare(t, []scenario{
 		{name: "nothing watches an idle connection", plain: true, racy: true, tune: dialWith(unwrapped), serve: halfCloseAfterOne, act: inTurn(plainGet, noteIfClosed), netHTTP: "closed while idle", silkpool: "left open"},
 	})
 }
@@ -91,6 +102,14 @@ func TestDifferencesInReuse(t *testing.T) {
 		onlyNetHTTPReuses("HTTP 2.0", sized("HTTP/2.0 200 OK\r\n", "ok")),
 		onlyNetHTTPReuses("Keep-Alive of zero", sized(status200+"Keep-Alive: timeout=0\r\n", "ok")),
 		{name: "close in the request's Header", act: twice("GET", nil, field("Connection", "close")), netHTTP: reused, silkpool: notReused},
+	})
+}
+
+func TestDifferencesFromGo126Alone(t *testing.T) {
+	if slices.Contains(build.Default.ReleaseTags, "go1.27") {
+		t.Skip("net/http now does the same")
+	}
+	compare(t, []scenario{
 		{name: "a refused CONNECT", serve: answer(sized("HTTP/1.1 403 No\r\n", "")), act: twice("CONNECT", nil, path("")), netHTTP: reused, silkpool: notReused},
 		{name: "Close keeps a connection whose body has arrived", act: withBody(closeAndRead), netHTTP: notReused, silkpool: reused},
 	})

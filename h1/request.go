@@ -152,7 +152,7 @@ func (r *Request) prepareTarget() error {
 	}
 	if r.absolute {
 		// The path follows the host directly, so without its slash it would extend the host.
-		if r.path == "*" {
+		if r.path == "*" && !r.hasQuery {
 			r.path = "" // RFC 9112 section 3.2.4
 		} else if r.path[0] != '/' {
 			return errors.New(`net/http: can't write a Request.URL.Path that does not begin with "/" to a proxy`)

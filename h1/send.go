@@ -169,6 +169,7 @@ func (r *Request) sendSized(w io.Writer, c *copier) (size int64, err error) {
 		if size, err = direct.ReadFrom(io.LimitReader(file, r.length)); err != nil {
 			return size, err
 		}
+		r.finishing.Store(size == r.length)
 	}
 	rest, err := c.copy(&sizedWriter{w, r, r.length - size}, r.body)
 	return size + rest, err

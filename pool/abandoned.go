@@ -26,6 +26,10 @@ func (p *Pool[K, R]) takeOverAndUnlock(i index) Lease[K, R] {
 	defer p.mu.Unlock()
 	a := p.table.slots[i].abandoned
 	p.table.setAbandoned(i, nil)
+	select {
+	case <-a.left:
+	default:
+	}
 	lease := p.leaseOf(i)
 	lease.inherited = a
 	return lease

@@ -14,8 +14,8 @@ const maxSweep = 15
 // first closing the oldest idle resource that stands in the way. If no slot can
 // be had it returns a *FullError at once.
 //
-// It closes at most 16 expired resources, and never lends one. The end of ctx
-// ends its wait for a Close.
+// It closes at most 16 expired resources, and never lends one. It waits only
+// briefly for their Close, and for that of the one in its way until ctx ends.
 func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
 	at := p.placeOf(key)
 	now, err := p.sweepAndLock(ctx, key, maxSweep)
@@ -124,7 +124,9 @@ func (p *Pool[K, R]) sweepAndLock(ctx context.Context, key K, most int) (now ins
 		}
 		expired := p.condemn(i, Expired)
 		p.mu.Unlock()
-		p.closeWithin(ctx, expired)
+		if !p.closeBriefly(expired) {
+			most = swept + 1
+		}
 	}
 	return now, context.Cause(ctx)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/silkpool/silkpool/internal/aside"
 )
@@ -15,6 +16,9 @@ import (
 // caller of its origin could be refused through no fault of that origin's
 // callers. An opening that needs the victim's room waits for the Close.
 
+// bystanderWait is the longest that a caller waits for a Close that is none of its business.
+const bystanderWait = 16 * time.Millisecond
+
 // victim is a resource that has left its slot, and has yet to be closed.
 type victim[K comparable, R any] struct {
 	resource R
@@ -22,7 +26,7 @@ type victim[K comparable, R any] struct {
 	why      Reason
 }
 
-// condemn frees an idle slot. The caller holds the lock, and closes the victim
+// condemn frees a slot that holds a resource. The caller holds the lock, and closes the victim
 // after letting go of it.
 func (p *Pool[K, R]) condemn(i index, why Reason) victim[K, R] {
 	s := &p.table.slots[i]
@@ -50,6 +54,15 @@ func (p *Pool[K, R]) closeAll(victims []victim[K, R]) (first error) {
 	return nil
 }
 
+// closeBriefly is for victims that the caller needs nothing from. It reports
+// whether they were closed within bystanderWait. If not, that goes on.
+func (p *Pool[K, R]) closeBriefly(victims ...victim[K, R]) bool {
+	closing := aside.Enter(func() error { return p.closeAll(victims) })
+	done := aside.Await(closing.Done(), nil, bystanderWait)
+	raise(closing.Err())
+	return done
+}
+
 // closeWithin reports whether v was closed before ctx ended. If not, its Close goes on.
 func (p *Pool[K, R]) closeWithin(ctx context.Context, v victim[K, R]) bool {
 	if ctx.Done() == nil {
@@ -59,7 +72,7 @@ func (p *Pool[K, R]) closeWithin(ctx context.Context, v victim[K, R]) bool {
 	closing := aside.Go(func() error { return p.closeVictim(v) })
 	select {
 	case <-closing.Done():
-		aside.Raise(closing.Err())
+		raise(closing.Err())
 		return true
 	case <-ctx.Done():
 		return false

@@ -2,8 +2,8 @@ package pool
 
 import "time"
 
-// Lease is the sole claim to one slot. It ends once, by Release, Discard or
-// Detach. Later calls, on it or on a copy, do nothing, even if the slot has a
+// Lease is the sole claim to one slot. It ends once, by Release, Discard,
+// DiscardLater or Detach. Later calls, on it or on a copy, do nothing, even if the slot has a
 // new user. Those methods may be called concurrently.
 type Lease[K comparable, R any] struct {
 	// Resource is set by Checkout if Reused is true, and otherwise by Open.
@@ -69,7 +69,7 @@ func (p *Pool[K, R]) shelveAndUnlock(i index, d time.Duration, now instant) {
 	}
 	oldest := p.condemn(p.table.idle.oldest, IdleLimit)
 	p.mu.Unlock()
-	p.closeVictim(oldest)
+	p.closeBriefly(oldest)
 }
 
 // Discard closes the resource, if there is one, and then frees the slot.
@@ -77,6 +77,23 @@ func (l *Lease[K, R]) Discard(why Reason) {
 	if l.lock() != nil {
 		l.discardAndUnlock(why)
 	}
+}
+
+// DiscardLater is Discard for a resource that is slow to close. It frees the slot
+// at once and closes on another goroutine. An opening that needs the room waits
+// for that, so the limits still bound what is open.
+func (l *Lease[K, R]) DiscardLater(why Reason) {
+	s := l.lock()
+	if s == nil {
+		return
+	}
+	if s.state == opening {
+		l.discardAndUnlock(why)
+		return
+	}
+	v := l.pool.condemn(l.slot, why)
+	l.pool.mu.Unlock()
+	go l.pool.closeVictim(v)
 }
 
 func (l *Lease[K, R]) discardAndUnlock(why Reason) {
@@ -115,7 +132,7 @@ func (l *Lease[K, R]) PurgeOlder(why Reason) {
 		victims = append(victims, p.condemn(siblings.oldest, why))
 	}
 	p.mu.Unlock()
-	p.closeAll(victims)
+	p.closeBriefly(victims...)
 }
 
 // lock returns the slot with the pool locked, or nil if the lease has ended.

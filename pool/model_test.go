@@ -25,7 +25,6 @@ func TestRandomOperationsAgreeWithTheReference(t *testing.T) {
 				synctest.Wait()
 				w.compareState()
 			}
-			w.concurrent = true
 			for _, l := range w.held {
 				l.Discard("discarded")
 			}
@@ -79,6 +78,7 @@ func newWalk(t *testing.T, seed uint64) *walk {
 		cfg.Adopt = func(string) time.Duration { return w.adoptFor }
 	}
 	w.fixture = newFixture(t, cfg)
+	w.concurrent = cfg.Adopt != nil
 	w.model = &reference{cfg: cfg, clock: &w.clock, totals: Totals{Closed: map[Reason]uint64{}}}
 	w.keys = []string{"a", "a/1", "b", "b/1", "a/2", "c/1", "b/2", "d", "e"}[:2+random.IntN(8)]
 	return w

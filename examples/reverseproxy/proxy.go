@@ -29,5 +29,8 @@ func answerFailure(w http.ResponseWriter, _ *http.Request, err error) {
 	// answers, and lets a load balancer send this client elsewhere.
 	w.Header().Set("Connection", "close")
 	w.Header().Set("Retry-After", "1")
-	http.Error(w, "overloaded", http.StatusServiceUnavailable)
+	w.Header().Set("Content-Length", "0")
+	w.WriteHeader(http.StatusServiceUnavailable)
+	// From Go 1.27, ReverseProxy goes on to close the upload, which waits for its rest.
+	http.NewResponseController(w).Flush()
 }

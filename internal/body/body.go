@@ -188,6 +188,9 @@ func (b *Body) fail(why call.Reason, err error) {
 	// A Read that Close interrupted keeps the connection's error, as in net/http.
 	if why == call.Failed && s.Call.Cause() != httperr.ErrReadOnClosedBody {
 		b.wireErr = s.Call.Explain(err)
+		if failure, ok := b.wireErr.(httperr.ConnError); ok {
+			b.wireErr = failure.Plain()
+		}
 	}
 }
 

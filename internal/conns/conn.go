@@ -101,16 +101,13 @@ func (c *conn) lifeLeft() time.Duration {
 	return c.lifetime - max(now.Sub(c.opened), now.Round(0).Sub(c.opened))
 }
 
-// closeConn is the pool's Close. A wrapped connection's own Close is awaited, so
-// that a slot is free only once its socket is closed, but not past the deadline
-// of its call, nor for long by a call that it has nothing to do with.
+// closeConn is the pool's Close.
 func (s *Set) closeConn(c *conn, why pool.Reason) error {
 	var hurry <-chan struct{}
-	c.withUser(func(user *call.Call) { hurry = user.Interrupted() })
-	if why == pool.IdleLimit || why == pool.PoolClosed || why == pool.OpenedLate || why == reasonPurged {
-		hurry = aside.Now
+	if why == pool.PoolClosed {
+		hurry = aside.Now // no opening can follow, so there is no bound left to keep
 	}
-	err := c.sock.Close(hurry)
+	_, err := c.sock.Close(hurry)
 	if s.noteGone(c, why); why == pool.OpenedLate {
 		defer aside.Contain()
 		s.news.tell() // it held no slot, and no caller is left to tell

@@ -22,7 +22,13 @@ const (
 )
 
 // inflight is the profile of the calls that hold a slot, in all Transports with TrackCallers.
-var inflight = sync.OnceValue(func() *pprof.Profile { return pprof.NewProfile("silkpool.inflight") })
+var inflight = sync.OnceValue(func() *pprof.Profile {
+	const name = "silkpool.inflight"
+	if existing := pprof.Lookup(name); existing != nil {
+		return existing // of another major version, say; NewProfile would panic
+	}
+	return pprof.NewProfile(name)
+})
 
 // trail is what would lead to the code that leaked a body. It is nil unless
 // Config.Logger or Config.TrackCallers is set.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/pool"
@@ -48,10 +49,27 @@ func (seat *Seat) Release(e call.Ending) (kept bool) {
 		return seat.offer()
 	}
 	if e.Abrupt {
-		c.sock.Abort(seat.call.Interrupted())
+		c.sock.Abort()
+	}
+	seat.discard(why)
+	return false
+}
+
+// discard frees the slot once the socket is closed. A wrapper's Close is the
+// caller's code: if it is slow, it goes on without holding up a deadline or the
+// search for another connection, and the next opening waits for it instead.
+func (seat *Seat) discard(why pool.Reason) {
+	if sock := seat.lease.Resource.sock; sock.Foreign() {
+		hurry := seat.call.Interrupted()
+		if why == pool.Reason(reasonStale) {
+			hurry = aside.Now
+		}
+		if done, _ := sock.Close(hurry); !done {
+			seat.lease.DiscardLater(why)
+			return
+		}
 	}
 	seat.lease.Discard(why)
-	return false
 }
 
 func (seat *Seat) offer() (kept bool) {
@@ -60,7 +78,7 @@ func (seat *Seat) offer() (kept bool) {
 		seat.refusal = seat.lease.ReleaseFor(limit)
 	} else {
 		seat.refusal = pool.Reason(h1.ExtraBytes)
-		seat.lease.Discard(seat.refusal)
+		seat.discard(seat.refusal)
 	}
 	return seat.refusal == ""
 }

@@ -35,7 +35,6 @@ type Seat struct {
 
 // Acquire gives the call an idle connection or a new one, or fails holding nothing.
 func (s *Set) Acquire(seat *Seat, c *call.Call, req *http.Request) (err error) {
-	defer s.news.tell()
 	seat.set, seat.call = s, c
 	if err := c.Check(); err != nil {
 		return err
@@ -43,6 +42,7 @@ func (s *Set) Acquire(seat *Seat, c *call.Call, req *http.Request) (err error) {
 	if seat.lease, err = s.pool.Checkout(c.Context, seat.To.Key); err != nil {
 		return fromPool(err)
 	}
+	defer s.news.tell()
 	seat.trail = s.beginTrail(req)
 	if !seat.lease.Reused {
 		err = seat.open()
@@ -104,7 +104,11 @@ func (seat *Seat) hold() error {
 	if seat.call.Hold(seat) {
 		return nil
 	}
-	seat.offer() // unused, and so as good as it was
+	if seat.lease.Reused {
+		seat.discard(pool.Reason(call.Canceled)) // a return would restart its idle time
+	} else {
+		seat.offer()
+	}
 	c.unsetUser(seat.call)
 	seat.conn = nil
 	return seat.call.Cause()

@@ -12,8 +12,8 @@ import (
 const (
 	// maintainEvery keeps Maintain well within a second of each expiry.
 	maintainEvery = 500 * time.Millisecond
-	// abortWait bounds Shutdown's wait for what it has aborted. Only the caller's
-	// code, blocked in an observer or in another call's Close, takes that long.
+	// abortWait bounds each of Shutdown's waits after its context has ended. Only
+	// the caller's code, blocked in an observer or a Close, takes that long.
 	abortWait = 100 * time.Millisecond
 )
 
@@ -57,16 +57,17 @@ func (s *Set) Done() <-chan struct{} { return s.pool.Done() }
 
 // Shutdown closes the Set and awaits its calls. If ctx ends first, it aborts them.
 func (s *Set) Shutdown(ctx context.Context) error {
-	err := s.Close()
-	select {
-	case <-s.Done():
-	case <-ctx.Done():
+	// Closes and aborts run aside, since they lead to the caller's connections and observers.
+	closing := aside.Enter(s.Close)
+	for _, step := range []<-chan struct{}{closing.Done(), s.Done()} {
+		select {
+		case <-step:
+		case <-ctx.Done():
+		}
 	}
-	if s.pool.Counts().Total == 0 {
-		s.news.tell()
-		return err
+	if aside.Await(closing.Done(), nil, abortWait) && s.pool.Counts().Total == 0 {
+		return closing.Err()
 	}
-	// Each abort runs aside, since it leads to the caller's connections and observers.
 	var aborts []*aside.Task
 	s.eachCall(func(c *call.Call) {
 		c.Share()
@@ -80,7 +81,9 @@ func (s *Set) Shutdown(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
-	aside.Await(s.Done(), nil, abortWait)
+	if s.pool.Counts().Total > 0 { // an opening frees its own slot, on its caller's goroutine
+		aside.Await(s.Done(), nil, abortWait)
+	}
 	return context.Cause(ctx)
 }
 

@@ -92,12 +92,14 @@ func hookedTrace(at func(hook string)) *httptrace.ClientTrace {
 	}
 }
 
-// scriptedByPath stalls on /stall, ends its connection after /last, and otherwise says ok.
+// scriptedByPath stalls on /stall, closes on /hangup and after /last, and otherwise says ok.
 func scriptedByPath(c *wiretest.Conn) {
 	for req := c.Request(); req != nil; req = c.Request() {
 		switch req.URL.Path {
 		case "/stall":
 			c.AwaitClose()
+		case "/hangup":
+			return
 		case "/last":
 			c.Send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok")
 		default:
@@ -306,6 +308,29 @@ func TestShutdownAwaitsTheCloseOfWhatItAborts(t *testing.T) {
 			t.Errorf("Shutdown left %+v", tr.Counts())
 		}
 	})
+}
+
+func TestObserverThatPanicsAtAnUpgradeLosesNoSocket(t *testing.T) {
+	hungUp := make(chan struct{})
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		sendThenHold("HTTP/1.1 101 Switching\r\nUpgrade: echo\r\nConnection: upgrade\r\n\r\n")(c)
+		close(hungUp)
+	})
+	var dialled net.Conn // kept, or the collector would close it
+	tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (_ net.Conn, err error) {
+		dialled, err = net.Dial(network, addr)
+		return dialled, err
+	}})
+	observe.Of(tr).Subscribe(hookedObserver(func(method string) {
+		if method == "Closed" {
+			panic("fault")
+		}
+	}))
+	req := newRequest(t, t.Context(), "GET", server.URL, nil)
+	askUpgrade(req)
+	aside.Go(func() error { _, err := tr.RoundTrip(req); return err })
+	<-hungUp
+	runtime.KeepAlive(&dialled)
 }
 
 func TestCallbacksMayUseTheTransportAndTheBody(t *testing.T) {

@@ -8,15 +8,10 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/wiretest"
 )
 
 func learning(t *testing.T) *silkpool.Transport {
-	return newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
-		for req := c.Request(); req != nil && req.URL.Path != "/hangup"; req = c.Request() {
-			c.Send(wiretest.OK)
-		}
-	})})
+	return newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)})
 }
 
 // teach has url close a connection under a request, after it has idled for so long.

@@ -184,13 +184,14 @@ type gauge struct {
 	total              int
 	peak, peakToOrigin int
 	closes             int
+	slowness           time.Duration // how many times as long they take
 }
 
 func (g *gauge) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	g.count(addr, 1)
 	return hooked(pipeTo(scriptedByPath), func(method string) {
 		if method == "Close" {
-			time.Sleep(time.Millisecond)
+			time.Sleep(max(g.slowness, 1) * time.Millisecond)
 			g.count(addr, -1)
 		}
 	})(ctx, network, addr)
@@ -272,11 +273,54 @@ func TestVictimWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
 			getOK(t, tr, "http://other.test")
 			time.Sleep(2 * time.Second)
 			began := time.Now()
-			if getWithin(t, tr, origin, time.Second); !blocked.Load() || time.Since(began) > time.Second+aFewMilliseconds {
-				t.Errorf("%s: returned after %v", name, time.Since(began))
+			// Only the request that needs the victim's room has to wait for it.
+			if err := getWithin(t, tr, origin, 100*time.Millisecond); !blocked.Load() || (err == nil) == (name == "evicted") || time.Since(began) > 100*time.Millisecond {
+				t.Errorf("%s: %v after %v", name, err, time.Since(began))
 			}
+			getOK(t, tr, "http://other.test") // though that Close has not returned
 			time.Sleep(2 * time.Hour)
-			getOK(t, tr, origin)
+		})
+	}
+}
+
+func TestSlowCloseOfACancelledRequestBreaksNeitherItsDeadlineNorTheBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := gauge{slowness: 300}
+		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: g.dial})
+		for range 30 {
+			began := time.Now()
+			if err := getWithin(t, tr, origin+"/stall", 50*time.Millisecond); !isTimeout(err) || time.Since(began) > 50*time.Millisecond+aFewMilliseconds {
+				t.Errorf("got %v after %v", err, time.Since(began))
+			}
+		}
+		time.Sleep(time.Second)
+		if synctest.Wait(); g.peak != 1 || g.closes < 2 {
+			t.Errorf("%d sockets at once, and %d closes", g.peak, g.closes)
+		}
+	})
+}
+
+func TestManySlowClosesHoldNeitherAFailedRequestNorShutdown(t *testing.T) {
+	for name, closeMany := range map[string]func(*testing.T, *silkpool.Transport){
+		"purge": func(t *testing.T, tr *silkpool.Transport) { get(t, tr, origin+"/hangup") },
+		"Shutdown": func(t *testing.T, tr *silkpool.Transport) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			defer cancel()
+			tr.Shutdown(ctx)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := gauge{slowness: 5}
+			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: g.dial})
+			tr.Warm(t.Context(), origin, 200)
+			began := time.Now()
+			if closeMany(t, tr); time.Since(began) > 150*time.Millisecond {
+				t.Errorf("%s took %v", name, time.Since(began))
+			}
+			time.Sleep(time.Minute)
+			if synctest.Wait(); g.closes != 200 {
+				t.Errorf("%s closed %d", name, g.closes)
+			}
 		})
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/wiretest"
 )
 
@@ -84,6 +85,9 @@ func TestHeapDoesNotGrowWithOrigins(t *testing.T) {
 }
 
 func TestSmallGetAllocations(t *testing.T) {
+	if !socket.CanPeek {
+		t.Skip("a parked read allocates")
+	}
 	reply := []byte("HTTP/1.1 200 OK\r\nServer: test\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}")
 	server := wiretest.Serve(t, func(c *wiretest.Conn) {
 		// This server allocates nothing, as its allocations would be counted too.

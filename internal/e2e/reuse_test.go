@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/testcert"
 	"github.com/silkpool/silkpool/internal/wiretest"
 )
@@ -244,6 +245,9 @@ func TestBytesHiddenInsideTLSAreFound(t *testing.T) {
 }
 
 func TestPartOfARecordThatArrivesWhileIdleIsFound(t *testing.T) {
+	if !socket.CanPeek {
+		t.Skip("a parked read gives no sign of having taken part of a record")
+	}
 	testPassedOver(t, connKind{secure: true}, func(c *wiretest.Conn) {
 		raw := c.Raw.(*corkedConn)
 		raw.together(func() {
@@ -333,7 +337,7 @@ func TestNeverReplaysOnAReusedConnectionThatCloses(t *testing.T) {
 func TestIdleConnectionsTakeNoGoroutine(t *testing.T) {
 	for _, kind := range connKinds[:3] {
 		t.Run(kind.name, func(t *testing.T) {
-			if !peeks {
+			if !socket.CanPeek {
 				t.Skip("a read is parked in place of the peek")
 			}
 			cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))

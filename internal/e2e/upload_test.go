@@ -11,9 +11,12 @@ import (
 	"net/http/httptrace"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/silkpool/silkpool"
@@ -225,4 +228,44 @@ func TestRequestInMemoryThatTheKernelTakesOnlyInPartArrivesWhole(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestUnixPeerThatStopsReadingFailsTheUpload(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("other kernels may drop the writes in silence")
+	}
+	t.Parallel()
+	cfg, url := connKind{unix: true}.serve(t, nil, func(c *wiretest.Conn) {
+		c.Head()
+		c.Raw.(*net.UnixConn).CloseRead()
+		io.Copy(io.Discard, c.Raw)
+		<-t.Context().Done()
+	})
+	if _, err := send(newTransport(t, cfg), newRequest(t, t.Context(), "POST", url, zeros{})); !errors.Is(err, syscall.EPIPE) {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestWriteErrorSparesAResponseThatTheCallerReadsSlowly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		failure := errors.New("link down")
+		tr := newTransport(t, silkpool.Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			c, err := pipeTo(func(c *wiretest.Conn) {
+				c.Head()
+				c.Send(halfSent)
+				c.Send("c")
+				c.AwaitClose()
+			})(ctx, network, addr)
+			return &muteConn{c, 1, failure}, err
+		}})
+		resp, err := tr.RoundTrip(newRequest(t, t.Context(), "POST", origin, zeros{}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		// The last byte never comes, and then the write's error is the answer.
+		if got, err := io.ReadAll(resp.Body); string(got) != "abc" || !errors.Is(err, failure) {
+			t.Errorf("body = %q, %v", got, err)
+		}
+	})
 }

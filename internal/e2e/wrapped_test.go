@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"net/url"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/testcert"
 	"github.com/silkpool/silkpool/internal/wiretest"
 )
@@ -42,22 +44,26 @@ func TestConnectionWhoseDialersDeadlineHasPassedIsStale(t *testing.T) {
 	for which, expire := range map[string]func(net.Conn, time.Time) error{
 		"both": net.Conn.SetDeadline, "read": net.Conn.SetReadDeadline, "write": net.Conn.SetWriteDeadline,
 	} {
-		for _, kind := range connKinds[:2] {
+		for _, kind := range slices.Concat(connKinds[:2], connKinds[3:]) {
 			for _, streamed := range []bool{false, true} {
-				if !peeks && which == "write" {
+				if !socket.CanPeek && which == "write" {
 					continue // only the descriptor shows that one
 				}
 				cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
 				dialled := make(chan net.Conn, 2)
 				cfg.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
 					c, err := net.Dial(network, addr)
-					dialled <- c
+					if dialled <- c; kind.wrapped {
+						c = struct{ net.Conn }{c}
+					}
 					return c, err
 				}
 				tr := newTransport(t, cfg)
 				getOK(t, tr, url)
 				expire(<-dialled, time.Now())
-				awaitParkedReads(t)
+				if which != "write" {
+					awaitParkedReads(t)
+				}
 				var body io.Reader
 				if streamed {
 					body = newTrackedBody("x")
@@ -119,7 +125,8 @@ func TestGoodbyeWaitsForAPeerThatIsALittleSlow(t *testing.T) {
 		})})
 		tr.Warm(t.Context(), "https://origin.test", 1)
 		tr.Close()
-		if time.Sleep(time.Second); beneath.metEOF {
+		time.Sleep(time.Second)
+		if synctest.Wait(); beneath.metEOF {
 			t.Error("no close_notify came")
 		}
 	})

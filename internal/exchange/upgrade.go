@@ -11,12 +11,20 @@ import (
 )
 
 // handOver gives the connection of a 101 to the caller and frees its slot.
-func (x *Exchange) handOver() (*upgradedConn, error) {
+func (x *Exchange) handOver() (_ *upgradedConn, err error) {
 	stream := &upgradedConn{ahead: bytes.Clone(x.in.Buffered()), conn: x.sock.NetConn()}
 	x.in.Release()
 	x.awaitRequestSent()
+	handed := false
+	defer func() {
+		if !handed { // an observer may panic once the pool has let go
+			x.sock.Abort()
+		}
+	}()
 	x.call.End(call.Ending{Why: call.Reason(h1.Upgraded)})
-	return stream, x.call.Cause()
+	err = x.call.Cause()
+	handed = err == nil
+	return stream, err
 }
 
 // upgradedConn is the Body of a 101. Neither the pool nor the request's context

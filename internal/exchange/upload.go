@@ -3,6 +3,7 @@ package exchange
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"sync/atomic"
 	"time"
 
@@ -85,7 +86,9 @@ type fileUpload struct {
 
 func (f fileUpload) ReadFrom(file io.Reader) (int64, error) {
 	n, err := f.sink.ReadFrom(file)
-	f.wrote(n, err, n == f.x.req.ContentLength)
+	if _, ofFile := errors.AsType[*fs.PathError](err); !ofFile {
+		f.wrote(n, err, n == f.x.req.ContentLength)
+	}
 	return n, err
 }
 
@@ -123,14 +126,28 @@ func (u *upload) end(err error) {
 // upload often says why, and then hangs up.
 func (x *Exchange) writeFailed(failure httperr.ConnError) {
 	switch {
-	case !failure.HungUp():
-		// The peer knows nothing of it, and even a response that has begun may be waiting for us.
-		x.call.Arm(call.WriteAlarm, replyGrace, func() { x.call.Abort(call.ReasonFor(failure.Err), failure) })
-	case x.sock.Foreign():
-		x.call.AwaitHead(replyGrace, failure)
-	default:
+	case failure.HungUp() && x.sock.IsTCP():
 		x.awaitHead() // the kernel ends the read, after any response that it holds
+	case failure.HungUp():
+		x.call.AwaitHead(replyGrace, failure)
+	case failure.Midway:
+		x.abortOnceSilent(failure)
+	default:
+		x.call.Abort(call.ReasonFor(failure.Err), failure) // there is nothing to respond to
 	}
+}
+
+// abortOnceSilent follows a failure that the peer knows nothing of, so that even a
+// response which has begun may be waiting for the rest of the request.
+func (x *Exchange) abortOnceSilent(failure httperr.ConnError) {
+	passed := x.sock.Passed()
+	x.call.Arm(call.WriteAlarm, replyGrace, func() {
+		if x.call.Unread.Load() || x.sock.Passed() != passed {
+			x.abortOnceSilent(failure)
+		} else {
+			x.call.Abort(call.ReasonFor(failure.Err), failure)
+		}
+	})
 }
 
 // requestEnded reports whether nothing more will be written. A response can

@@ -21,7 +21,7 @@ type Origin = dial.Origin
 func OriginOf(u *url.URL) Origin { return dial.OriginOf(u) }
 
 // Observer hears of connections. Its methods run on the goroutines of requests,
-// concurrently, and hear of a slot only once it is free.
+// concurrently, under no lock, and hear of the end of a lease once its slot is free.
 type Observer interface {
 	// Opened follows each attempt to open a connection; err is nil on success.
 	Opened(origin Origin, took time.Duration, err error)

@@ -12,11 +12,15 @@ const (
 	goodbyeWait = 20 * time.Millisecond
 	// closeWait is how long a foreign Close may hold up somebody in a hurry.
 	closeWait = 8 * time.Millisecond
+	// closeLimit is how long one may take before it counts as done. Without that,
+	// a Close that never returns would cost the pool a connection for good.
+	closeLimit = time.Second
 )
 
 // Close ends a connection that is between exchanges, telling TLS peers first: the
-// origin, and then a proxy that carries its tunnel.
-func (s *Conn) Close(hurry <-chan struct{}) error {
+// origin, and then a proxy that carries its tunnel. It waits for a foreign Close
+// to return, but only briefly once hurry is closed, and reports whether it has.
+func (s *Conn) Close(hurry <-chan struct{}) (done bool, err error) {
 	if s.isTLS() && !s.closed.Load() {
 		goodbye := aside.Enter(func() error {
 			for _, session := range s.sessions {
@@ -26,35 +30,27 @@ func (s *Conn) Close(hurry <-chan struct{}) error {
 		})
 		aside.Await(goodbye.Done(), nil, goodbyeWait)
 	}
-	return s.Abort(hurry)
+	if err := s.Abort(); s.kernel {
+		return true, err
+	}
+	if s.closing.Running() && !aside.Await(s.closing.Done(), hurry, closeLimit) {
+		aside.Await(s.closing.Done(), nil, closeWait)
+	}
+	return !s.closing.Running(), s.closing.Err()
 }
 
-// Abort closes the underlying connection, once, which wakes a Read. It waits for
-// a foreign Close to return, but only briefly once hurry is closed.
-func (s *Conn) Abort(hurry <-chan struct{}) error {
-	if s.kernel {
-		if s.closed.Swap(true) {
-			return nil
-		}
-		return s.base.Close()
-	}
-	closing := s.startClosing()
-	if closing.Running() && !s.gaveUp.Load() {
-		select {
-		case <-closing.Done():
-		case <-hurry:
-			s.gaveUp.Store(!aside.Await(closing.Done(), nil, closeWait))
-		}
-	}
-	return closing.Err()
-}
-
-func (s *Conn) startClosing() *aside.Task {
+// Abort closes the underlying connection, once, which wakes a Read. It only
+// begins a foreign Close.
+func (s *Conn) Abort() error {
 	s.closeMu.Lock()
 	defer s.closeMu.Unlock()
-	if !s.closed.Swap(true) {
+	switch {
+	case s.closed.Swap(true):
+	case s.kernel:
+		return s.base.Close()
+	default:
 		s.closing = aside.Enter(s.base.Close)
 		close(s.dead)
 	}
-	return s.closing
+	return nil
 }

@@ -14,7 +14,7 @@ const maxWrappers = 8
 // descriptorOf returns the descriptor that c rests on, or nil if none shows.
 func descriptorOf(c net.Conn) syscall.RawConn {
 	defer aside.Contain() // a wrapper may inherit these methods from a nil field
-	for depth := 0; canPeek && c != nil && depth < maxWrappers; depth++ {
+	for depth := 0; CanPeek && c != nil && depth < maxWrappers; depth++ {
 		switch layer := c.(type) {
 		case syscall.Conn:
 			raw, _ := layer.SyscallConn()

@@ -2,8 +2,8 @@
 
 package socket
 
-// canPeek is false here, so a parked read watches every idle connection.
-const canPeek = false
+// CanPeek is false here, so a parked read watches every idle connection.
+const CanPeek = false
 
 func peek(uintptr) bool { return false }
 

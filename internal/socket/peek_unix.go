@@ -4,7 +4,8 @@ package socket
 
 import "syscall"
 
-const canPeek = true
+// CanPeek tells whether an idle socket can be asked, with no parked read.
+const CanPeek = true
 
 // peek reports whether a socket is open and has nothing to read.
 func peek(fd uintptr) bool {

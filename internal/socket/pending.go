@@ -64,7 +64,7 @@ func (s *Conn) park() {
 			// Closing here, and not at the next checkout, frees the descriptor, and keeps
 			// a connection of one testing/synctest bubble from being touched in another.
 			if !r.decided.Swap(true) {
-				s.Abort(nil)
+				s.Abort()
 			}
 		}()
 		return r.fill(s, r.one[:])

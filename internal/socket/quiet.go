@@ -43,7 +43,7 @@ func (s *Conn) Check() bool {
 
 func (s *Conn) quiet() bool {
 	if !s.askable() {
-		return !s.spoilt && s.parkedQuiet() && !s.midRecord()
+		return s.soundSoFar() && s.parkedQuiet() && !s.midRecord()
 	}
 	// Unlike Control, Read fails once a read deadline that the dialer set has passed.
 	if s.raw.Read(noIO) != nil {
@@ -62,7 +62,7 @@ func (s *Conn) quiet() bool {
 }
 
 // soundSoFar finds, with no system call, a write deadline that has passed.
-func (s *Conn) soundSoFar() bool { return !s.spoilt && s.raw.Write(noIO) == nil }
+func (s *Conn) soundSoFar() bool { return !s.spoilt && (s.raw == nil || s.raw.Write(noIO) == nil) }
 
 func noIO(uintptr) bool { return true }
 

@@ -42,7 +42,6 @@ type Conn struct {
 	dead    chan struct{} // closed with a foreign connection, to wake its reader
 	closeMu sync.Mutex
 	closing *aside.Task // the Close of a foreign connection
-	gaveUp  atomic.Bool // on waiting for that
 }
 
 // New takes charge of c.
@@ -76,6 +75,13 @@ func (s *Conn) NetConn() net.Conn { return s.outer }
 
 // Foreign reports whether the connection rests on a type of the caller's.
 func (s *Conn) Foreign() bool { return !s.kernel }
+
+// IsTCP reports whether it rests on a *net.TCPConn, whose read ends by itself
+// once a write has met a hangup.
+func (s *Conn) IsTCP() bool {
+	_, ok := s.base.(*net.TCPConn)
+	return ok
+}
 
 // Peer returns the address of the first hop.
 func (s *Conn) Peer() net.Addr { return s.base.RemoteAddr() }

@@ -41,7 +41,7 @@ func TestBytesBeneathWrappersShowBeforeTheParkedReadWakes(t *testing.T) {
 	sleepy := &sleepyConn{raw, make(chan struct{})}
 	defer close(sleepy.awake)
 	s := New(revealing{embedding{embedding{sleepy}}})
-	defer s.Abort(nil)
+	defer s.Abort()
 	if !s.Idle() || !s.socketQuiet() {
 		t.Error("not quiet before the server spoke")
 	}

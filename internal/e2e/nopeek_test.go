@@ -1,5 +1,0 @@
-//go:build !unix || aix || silkpool_nopeek
-
-package e2e
-
-const peeks = false
