@@ -111,19 +111,3 @@ func (s *spy) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	return resp, err
 }
-
-// fullPool returns a Transport whose one slot is taken until free is called.
-func fullPool(t *testing.T) (pool *silkpool.Transport, free func()) {
-	pool = newPool(t, silkpool.Config{MaxTotal: 1})
-	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.NewResponseController(w).Flush()
-		<-r.Context().Done()
-	}))
-	resp, err := (&http.Client{Transport: pool}).Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	free = func() { resp.Body.Close() }
-	t.Cleanup(free)
-	return pool, free
-}

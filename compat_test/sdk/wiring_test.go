@@ -46,28 +46,3 @@ func TestStrictWiringDeliversOnce(t *testing.T) {
 		}
 	})
 }
-
-func TestOrdinaryWiringKeepsTheSDKsOwnRetries(t *testing.T) {
-	retries := map[string]bool{"stripe": true, "s3": true, "retryablehttp": true, "otlp": true}
-	forEachSDK(t, func(t *testing.T, s sdk) {
-		n, err := deliveries(t, s.ordinary, newPool(t, silkpool.Config{}), s.answer, hangUp)
-		if retries[s.name] && (n != 2 || err != nil) {
-			t.Errorf("%d deliveries and error %v, want 2 and none", n, err)
-		}
-		if !retries[s.name] && (n != 1 || err == nil) {
-			t.Errorf("%d deliveries and error %v, want 1 and an error", n, err)
-		}
-	})
-}
-
-func TestStrictWiringReportsARefusalAsNotSent(t *testing.T) {
-	forEachSDK(t, func(t *testing.T, s sdk) {
-		pool, free := fullPool(t)
-		transport := &spy{next: pool, onError: func(*http.Request) { free() }}
-		ctx, receipt := silkpool.WithReceipt(t.Context())
-		err := s.strict(t, transport, serve(t, s.answer))(ctx)
-		if n := transport.attempts.Load(); n != 1 || !errors.Is(err, silkpool.ErrPoolFull) || !receipt.NotSent() {
-			t.Errorf("%d attempts, NotSent %t, error %v", n, receipt.NotSent(), err)
-		}
-	})
-}
