@@ -32,6 +32,7 @@ func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
 	if info == nil || !s.endedCleanly(tcp, readErr, info) {
 		return false
 	}
+	acknowledgeNow(tcp)
 	limit := time.After(2*time.Duration(info.Rtt)*time.Microsecond + resetMargin)
 	for last := false; ; {
 		info, pending := tcpState(tcp)
@@ -86,6 +87,15 @@ func gotFIN(c *net.TCPConn) (got bool) {
 			len(left) == 4 && binary.NativeEndian.Uint32(left) == 1
 	})
 	return got
+}
+
+// acknowledgeNow hastens the reset. The one that answers the request is numbered
+// from before the peer's close_notify, so our kernel ignores it. The next answers
+// our acknowledgement of the close, which the kernel may delay for most of the wait.
+func acknowledgeNow(c *net.TCPConn) {
+	if raw, err := c.SyscallConn(); err == nil {
+		raw.Control(func(fd uintptr) { unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1) })
+	}
 }
 
 // tcpState returns nil for a socket that is closed or is not plain TCP. If the
