@@ -23,6 +23,14 @@ func TestFooledByAServerThatHalfClosesReadsAndResetsBeforeItAcknowledges(t *test
 	})
 }
 
+// The server's kernel does the resetting here, when more of the body arrives.
+func TestFooledByAServerThatHalfClosesReadsAndClosesBeforeItAcknowledges(t *testing.T) {
+	t.Parallel()
+	expectFooled(t, scene{setting: setting{plain, streamed, true}, server: server{
+		crossing: []step{halfClose, loseAcks}, closes: true, then: []step{readStart, hangUp},
+	}})
+}
+
 func TestFooledByHAProxyThatResetsSoonAfterAHalfClose(t *testing.T) {
 	t.Parallel()
 	expectFooled(t, scene{
