@@ -45,7 +45,7 @@ func TestLowerCaseNamesAndABodyInOnePieceAllocateNothing(t *testing.T) {
 		canonicalFields += http.CanonicalHeaderKey(name) + ":" + value
 	}
 	least := testing.AllocsPerRun(100, taker(t, sizedReply(canonicalFields, 1)))
-	for name, wire := range map[string]string{"sized": sizedReply(apiFields, 2500), "one chunk": oneChunkReply(apiFields, 2500)} {
+	for name, wire := range map[string]string{"sized": sizedReply(apiFields, 900), "one chunk": oneChunkReply(apiFields, 900)} {
 		// A chunked reply also gets a TransferEncoding slice.
 		want := least + float64(strings.Count(wire, "chunked"))
 		if got := testing.AllocsPerRun(100, taker(t, wire)); got > want {

@@ -13,7 +13,7 @@ import (
 
 // maxSharedBody is the most body that shares one allocation with the head. A
 // caller who keeps a header value keeps that much alive with it.
-const maxSharedBody = 4 << 10
+const maxSharedBody = 1 << 10
 
 // usualLines is how many lines of a head are scanned without an allocation.
 const usualLines = 32

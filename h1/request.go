@@ -16,6 +16,7 @@ import (
 	"github.com/silkpool/silkpool/internal/hostname"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/nopcloser"
+	"github.com/silkpool/silkpool/internal/octet"
 )
 
 // Options are the parts of a request that its sender decides.
@@ -72,7 +73,7 @@ type Request struct {
 func (r *Request) Prepare(req *http.Request, opts Options) error {
 	r.req, r.opts, r.closer = req, opts, req.Body
 	r.method = cmp.Or(req.Method, http.MethodGet)
-	if !httpguts.ValidHeaderFieldName(r.method) {
+	if !octet.IsToken(r.method) {
 		return fmt.Errorf("net/http: invalid method %q", r.method)
 	}
 	if err := r.prepareHost(); err != nil {
@@ -97,7 +98,12 @@ func (r *Request) Prepare(req *http.Request, opts Options) error {
 func (r *Request) OffersGzip() bool { return r.gzip }
 
 func (r *Request) prepareHost() error {
-	host, err := httpguts.PunycodeHostPort(asDialled(cmp.Or(r.req.Host, r.req.URL.Host)))
+	host := cmp.Or(r.req.Host, r.req.URL.Host)
+	if httpguts.ValidHostHeader(host) { // and so in ASCII
+		r.host = withoutZone(host)
+		return nil
+	}
+	host, err := httpguts.PunycodeHostPort(asDialled(host))
 	switch {
 	case err != nil:
 		return err
@@ -219,11 +225,11 @@ func (r *Request) prepareBody() error {
 // not declared is only dropped.
 func checkTrailer(trailer http.Header, declaring bool) error {
 	for name, values := range trailer {
-		if key := http.CanonicalHeaderKey(name); framesBody(key) || declaring && !httpguts.ValidHeaderFieldName(key) {
+		if key := http.CanonicalHeaderKey(name); framesBody(key) || declaring && !octet.IsToken(key) {
 			return fmt.Errorf("invalid Trailer key %q", key)
 		}
 		for _, value := range values {
-			if !httpguts.ValidHeaderFieldValue(value) {
+			if !octet.IsValue(value) {
 				return fmt.Errorf("net/http: invalid trailer field value for %q", name)
 			}
 		}

@@ -1,6 +1,10 @@
 package h1
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/silkpool/silkpool/internal/octet"
+)
 
 // fieldLine says where a line of a head or trailer section lies, and what it is.
 type fieldLine struct {
@@ -32,7 +36,7 @@ func scanLines(lines []fieldLine, data []byte, start int) (_ []fieldLine, end in
 		case l.end == start:
 			return lines, next, true
 		case l.kind == plainField:
-			capitalize(data[start:], l.colon-start)
+			octet.Capitalize(data[start:], l.colon-start)
 		}
 		lines, start = append(lines, l), next
 	}
@@ -40,9 +44,9 @@ func scanLines(lines []fieldLine, data []byte, start int) (_ []fieldLine, end in
 
 // scanLine also returns where the next line starts, or -1 if data ends within this one.
 func scanLine(data []byte, start int) (l fieldLine, next int) {
-	colon, kind := start+tokenSize(data[start:]), plainField
+	colon, kind := start+octet.TokenSize(data[start:]), plainField
 	for colon < len(data) && data[colon] == ' ' {
-		colon, kind = colon+1+tokenSize(data[colon+1:]), spacedField
+		colon, kind = colon+1+octet.TokenSize(data[colon+1:]), spacedField
 	}
 	switch {
 	case start < len(data) && isSpace(data[start]):
@@ -51,7 +55,7 @@ func scanLine(data []byte, start int) (l fieldLine, next int) {
 		kind = malformedLine
 	}
 
-	end := colon + valueSize(data[colon:])
+	end := colon + octet.ValueSize(data[colon:])
 	switch rest := data[end:]; {
 	case len(rest) >= 2 && rest[0] == '\r' && rest[1] == '\n':
 		return fieldLine{start, colon, end, kind}, end + 2

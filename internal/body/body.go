@@ -51,7 +51,7 @@ type Body struct {
 	// mu is held during a Read. Close never waits for it.
 	mu       sync.Mutex
 	reusable bool
-	copied   string      // what is left of a copied-out body
+	copied   copied
 	trailer  http.Header // of a copied-out body, kept back until its EOF
 	wireErr  error       // sticks; io.EOF at the end of the framing
 	gunzip   *gunzip     // nil unless the body is decoded
@@ -68,8 +68,8 @@ type stream struct {
 // CopyOut makes b a body that has arrived whole, and gives the connection back.
 func (b *Body) CopyOut(resp *http.Response, w Wire) *Body {
 	b.resp, b.gunzip = resp, gunzipIf(w.OffersGzip, resp)
-	b.copied, b.trailer = w.In.Take(), w.In.Trailer()
-	b.received.Store(int64(len(b.copied)))
+	b.received.Store(int64(b.copied.take(w.In)))
+	b.trailer = w.In.Trailer()
 	b.reusable = w.Exchange.Finish()
 	return b
 }
@@ -136,8 +136,7 @@ func (b *Body) readWire(p []byte) (n int, err error) {
 	switch {
 	case b.wireErr != nil:
 	case b.stream == nil:
-		n = copy(p, b.copied)
-		if b.copied = b.copied[n:]; b.copied == "" {
+		if n = b.copied.read(p); b.copied.ended() {
 			b.reachEnd(b.trailer)
 		}
 	default:
@@ -208,6 +207,7 @@ func (b *Body) Close() error {
 	}
 	defer b.mu.Unlock()
 	b.gunzip.release(httperr.ErrReadOnClosedBody)
+	b.copied.release()
 	if !s.holds() {
 		return nil
 	}

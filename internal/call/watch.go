@@ -66,8 +66,10 @@ func (c *Call) disarm(a Alarm) {
 }
 
 func (c *Call) stopWatching() {
-	for a := range alarmKinds {
-		c.disarm(a)
+	if c.alarms != [alarmKinds]*time.Timer{} {
+		for a := range alarmKinds {
+			c.disarm(a)
+		}
 	}
 	if c.stopContext != nil && !c.stopContext() {
 		c.shared = true

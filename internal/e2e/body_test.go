@@ -12,6 +12,7 @@ import (
 	"net/http/httptrace"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -334,4 +335,27 @@ func TestBodyInUseIsNeverReclaimed(t *testing.T) {
 		}
 	}
 	wantClosed(t, tr, nil)
+}
+
+func TestCopiedOutBodiesOfEverySizeSurviveLaterRequests(t *testing.T) {
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		for req := c.Request(); req != nil; req = c.Request() {
+			size, _ := strconv.Atoi(req.URL.Path[1:])
+			text := strings.Repeat(req.URL.RawQuery, size)
+			c.Send(fmt.Sprintf("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n%s\r\n%x\r\n%s\r\n0\r\nSum: 1\r\n\r\n", text[:1], size-1, text[1:]))
+		}
+	})
+	tr := newTransport(t, silkpool.Config{})
+	for _, size := range []int{2, 990, 1024, 1025, 5000, 16_000} {
+		url := fmt.Sprint(server.URL, "/", size)
+		held, abandoned := start(t, t.Context(), tr, url+"?a"), start(t, t.Context(), tr, url+"?b")
+		abandoned.Body.Close()
+		got := make([]byte, 1)
+		held.Body.Read(got)
+		get(t, tr, url+"?c")
+		rest, err := io.ReadAll(held.Body)
+		if string(append(got, rest...)) != strings.Repeat("a", size) || err != nil || held.Trailer.Get("Sum") != "1" {
+			t.Errorf("%d bytes: %.20q, %v, with the trailer %v", size, rest, err, held.Trailer)
+		}
+	}
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"golang.org/x/net/http/httpguts"
+	"github.com/silkpool/silkpool/internal/octet"
 )
 
 // Validate makes net/http's checks on a request, in its order and in its words.
@@ -26,7 +26,7 @@ func Validate(req *http.Request) error {
 		return err
 	}
 	switch {
-	case req.Method != "" && !httpguts.ValidHeaderFieldName(req.Method):
+	case req.Method != "" && !octet.IsToken(req.Method):
 		return fmt.Errorf("net/http: invalid method %q", req.Method)
 	case req.URL.Host == "":
 		return errors.New("http: no Host in request URL")
@@ -39,11 +39,11 @@ func validateFields(section string, fields http.Header) error {
 		return nil
 	}
 	for name, values := range fields {
-		if !httpguts.ValidHeaderFieldName(name) {
+		if !octet.IsToken(name) {
 			return fmt.Errorf("net/http: invalid %s field name %q", section, name)
 		}
 		for _, value := range values {
-			if !httpguts.ValidHeaderFieldValue(value) {
+			if !octet.IsValue(value) {
 				// The value may be a secret.
 				return fmt.Errorf("net/http: invalid %s field value for %q", section, name)
 			}

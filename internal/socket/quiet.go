@@ -25,7 +25,7 @@ func (s *Conn) Idle() bool {
 	if s.idled {
 		return !s.spoilt
 	}
-	if s.idled = true; s.isTLS() && (s.floor != nil || s.kernel) {
+	if s.idled = true; s.isTLS() && !s.spent && (s.floor != nil || s.kernel) {
 		s.spoilt = !s.tlsQuiet(0)
 	}
 	if !s.spoilt && !s.askable() {

@@ -32,6 +32,7 @@ type Conn struct {
 
 	// These belong to the exchange.
 	idled   bool         // it has been idle, and must be checked before a write
+	spent   bool         // the last Read is known to have emptied TLS's buffers
 	spoilt  bool         // a check has failed
 	pending *pendingRead // a read that runs aside
 	fused   fusedWrite
@@ -88,10 +89,18 @@ func (s *Conn) Peer() net.Addr { return s.base.RemoteAddr() }
 
 // Read fails once the connection is closed, even if a foreign Read goes on.
 func (s *Conn) Read(p []byte) (int, error) {
-	if s.kernel && s.pending == nil {
+	if s.spent = false; !s.kernel || s.pending != nil {
+		return s.readAside(p)
+	}
+	if len(s.sessions) != 1 || s.floor == nil {
 		return s.stream.Read(p)
 	}
-	return s.readAside(p)
+	// TLS reads the socket only for want of a whole record. If that brought just
+	// one, and p had room to spare, it has nothing left.
+	s.floor.completed = 0
+	n, err := s.stream.Read(p)
+	s.spent = s.floor.completed == 1 && n < len(p)
+	return n, err
 }
 
 // Write first sends what Offer has left over. It blocks for as long as a foreign

@@ -44,6 +44,7 @@ type tap struct {
 	inHeader  int
 	inBody    int // what is still to come of the current record
 	midRecord atomic.Bool
+	completed int // the records that the last read brought to their end
 }
 
 func (t *tap) Read(p []byte) (int, error) {
@@ -111,7 +112,7 @@ func (f fileSink) ReadFrom(file io.Reader) (int64, error) {
 }
 
 func (t *tap) follow(data []byte) {
-	for len(data) > 0 {
+	for t.completed = 0; len(data) > 0; {
 		n := min(t.inBody, len(data))
 		if t.inBody -= n; n == 0 {
 			n = copy(t.header[t.inHeader:], data)
@@ -119,7 +120,9 @@ func (t *tap) follow(data []byte) {
 				t.inHeader, t.inBody = 0, int(binary.BigEndian.Uint16(t.header[3:]))
 			}
 		}
-		data = data[n:]
+		if data = data[n:]; t.inHeader+t.inBody == 0 {
+			t.completed++
+		}
 	}
 	t.midRecord.Store(t.inHeader+t.inBody > 0)
 }

@@ -1,4 +1,5 @@
-package h1
+// Package octet classifies the bytes of header fields.
+package octet
 
 import (
 	"encoding/binary"
@@ -31,8 +32,8 @@ var isToken = func() (table [256]bool) {
 	return table
 }()
 
-// tokenSize returns how many bytes at the start of data may be in a field name.
-func tokenSize(data []byte) int {
+// TokenSize returns how many bytes at the start of data may be in a field name.
+func TokenSize(data []byte) int {
 	for i, c := range data {
 		if !isToken[c] {
 			return i
@@ -41,9 +42,9 @@ func tokenSize(data []byte) int {
 	return len(data)
 }
 
-// valueSize returns how many bytes at the start of data may be in a field value:
+// ValueSize returns how many bytes at the start of data may be in a field value:
 // those before the first control character other than tab, which is usually a CR.
-func valueSize(data []byte) (size int) {
+func ValueSize(data []byte) (size int) {
 	for ; size <= len(data)-wordSize; size += wordSize {
 		word := binary.LittleEndian.Uint64(data[size : size+wordSize])
 		allowed := between(word&^highBits, ' ', '~') | word
@@ -58,9 +59,9 @@ func valueSize(data []byte) (size int) {
 	return size
 }
 
-// capitalize makes a Header key of the token in data[:size]: a letter is upper case
+// Capitalize makes a Header key of the token in data[:size]: a letter is upper case
 // if it comes first or follows a dash, and otherwise lower case.
-func capitalize(data []byte, size int) {
+func Capitalize(data []byte, size int) {
 	if len(data) < size+wordSize-1 { // the last word might not fit
 		copy(data, textproto.CanonicalMIMEHeaderKey(string(data[:size])))
 		return
@@ -79,3 +80,9 @@ func capitalize(data []byte, size int) {
 		initials = dashes >> 56
 	}
 }
+
+// IsToken reports whether text may be a method or a field name.
+func IsToken(text string) bool { return text != "" && TokenSize([]byte(text)) == len(text) }
+
+// IsValue reports whether text may be a field value.
+func IsValue(text string) bool { return ValueSize([]byte(text)) == len(text) }
