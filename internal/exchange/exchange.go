@@ -94,7 +94,7 @@ func (x *Exchange) Send(sock *socket.Conn, info httptrace.GotConnInfo) (err erro
 		return err
 	}
 	sock.Mark()
-	x.startUpload(x.encoded)
+	x.startUpload()
 	return nil
 }
 
@@ -109,17 +109,19 @@ func (x *Exchange) offer() error {
 	}
 	x.awaitHead()
 	x.sock.Mark()
-	outcome, err := x.sock.Offer(x.encoded)
-	switch outcome {
-	case socket.Unwritten:
+	outcome, err := x.sock.Offer(x.encoded, x.buf)
+	if outcome == socket.Unwritten {
 		return cmp.Or(err, ErrStale)
-	case socket.LeftOver:
+	}
+	x.wrote, x.buf, x.encoded = true, nil, nil
+	switch {
+	case outcome == socket.LeftOver:
 		x.call.AwaitHead(0, nil)
-		x.startUpload(nil)
+		x.startUpload()
+	case err != nil:
+		x.writeFailed(httperr.ConnError{Err: err})
 	default:
-		if x.wrote, x.whole = true, err == nil; err != nil {
-			x.writeFailed(httperr.ConnError{Err: err})
-		}
+		x.whole = true
 	}
 	return nil
 }
@@ -132,7 +134,6 @@ func (x *Exchange) awaitHead() {
 
 // ReadHead reads the final head. Its error is an httperr.ConnError.
 func (x *Exchange) ReadHead() (*Reply, error) {
-	x.releaseEncoded()
 	reply, room := newReply(x.req)
 	x.in.Reset((*source)(x), &x.out, x.opts.MaxResponseHeaderBytes)
 	if err := x.in.ReadHead(&reply.Response, room); err != nil {
@@ -166,11 +167,4 @@ func (x *Exchange) Finish() (kept bool) {
 	}
 	x.in.Release()
 	return x.call.End(call.Ending{Why: call.Reason(why), KeepAlive: x.in.KeepAlive()})
-}
-
-func (x *Exchange) releaseEncoded() {
-	if x.buf != nil {
-		scratch.Put(x.buf)
-	}
-	x.buf, x.encoded = nil, nil
 }

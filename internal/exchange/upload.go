@@ -37,10 +37,9 @@ type upload struct {
 	writeErr error
 }
 
-// startUpload sends encoded and the body. If encoded is nil, the socket holds
-// the rest of a request that it has begun to write.
-func (x *Exchange) startUpload(encoded []byte) {
-	u, buf := &upload{x: x, began: encoded == nil}, x.buf
+// startUpload sends x.encoded and the body, or else the rest of what the socket has begun to write.
+func (x *Exchange) startUpload() {
+	u, buf, encoded := &upload{x: x, began: x.wrote}, x.buf, x.encoded
 	x.upload, x.wrote, x.buf, x.encoded = u, true, nil, nil
 	x.watchStall().set(uploading, true)
 
@@ -54,7 +53,9 @@ func (x *Exchange) startUpload(encoded []byte) {
 			defer x.out.CloseBody() // Send has not, if it panics or exits
 			return x.out.Send(w, encoded)
 		}, u.end)
-		scratch.Put(buf)
+		if buf != nil {
+			scratch.Put(buf)
+		}
 		return nil
 	})
 }

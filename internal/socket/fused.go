@@ -1,5 +1,7 @@
 package socket
 
+import "github.com/silkpool/silkpool/internal/scratch"
+
 // maxBlindWrite fits in the smallest socket buffer, so it cannot block.
 const maxBlindWrite = 4 << 10
 
@@ -17,6 +19,7 @@ const (
 type fusedWrite struct {
 	step     func(fd uintptr) bool
 	request  []byte
+	buf      *scratch.Buffer
 	wrote    bool
 	leftOver bool
 	err      error
@@ -33,24 +36,27 @@ func (s *Conn) Takes(size int) bool {
 //
 // Go normally writes, reads in vain, and only then waits. Here the check's peek
 // stands in for that vain read, so it costs no system call.
-func (s *Conn) Offer(p []byte) (Outcome, error) {
+//
+// Unless the outcome is Unwritten it recycles buf, which backs p, before the wait.
+func (s *Conn) Offer(p []byte, buf *scratch.Buffer) (Outcome, error) {
 	f := &s.fused
 	if !s.askable() {
 		if !s.Check() {
 			return Unwritten, nil
 		}
 		_, err := s.Write(p)
+		scratch.Put(buf)
 		return Written, err
 	}
 	if s.idled && !s.soundSoFar() {
 		return Unwritten, nil
 	}
-	f.request, f.wrote, f.leftOver = p, false, false
+	f.request, f.buf, f.wrote, f.leftOver = p, buf, false, false
 	err := s.raw.Read(f.step)
 	if !f.wrote && err == nil && s.isTLS() && s.Check() {
 		err = s.raw.Read(f.step) // what the peek saw was a session ticket
 	}
-	f.request = nil
+	f.request, f.buf = nil, nil
 	switch {
 	case f.leftOver:
 		return LeftOver, nil
@@ -82,5 +88,6 @@ func (s *Conn) stepFused(fd uintptr) (done bool) {
 		_, f.err = s.stream.Write(f.request)
 		s.floor.direct, f.leftOver = 0, len(s.floor.backlog) > 0
 	}
+	scratch.Put(f.buf)
 	return !peeked || f.leftOver || f.err != nil
 }
