@@ -28,7 +28,7 @@ var (
 
 	// importable is what a snippet may use without an import of its own.
 	importable = strings.Fields(`bytes context crypto/tls crypto/x509 errors fmt io log log/slog net net/http
-		net/http/httptrace net/netip net/url os strings sync time
+		net/http/httptrace net/netip net/url os strings sync sync/atomic time
 		go.opentelemetry.io/otel go.opentelemetry.io/otel/metric go.opentelemetry.io/otel/trace
 		go.opentelemetry.io/otel/propagation go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp ` +
 		module + " " + module + "/drain " + module + "/proxy " + module + "/otelx " + module + "/pool " + module + "/pool/multiplex")
@@ -38,7 +38,7 @@ var (
 func pages(t *testing.T) map[string]string {
 	names, _ := filepath.Glob(root + "/docs/*.md")
 	texts := map[string]string{}
-	for _, name := range append(names, root+"/README.md", root+"/CONTRIBUTING.md", root+"/SECURITY.md") {
+	for _, name := range append(names, root+"/README.md", root+"/CHANGELOG.md", root+"/CONTRIBUTING.md", root+"/SECURITY.md") {
 		text, err := os.ReadFile(name)
 		if err != nil {
 			t.Fatal(err)
