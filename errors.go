@@ -178,11 +178,11 @@ func (r *refuser) refuse(k dial.Key, full pool.FullError[dial.Key]) error {
 	return refusal
 }
 
-// describeRefusal adds what the pool cannot know. It returns any other error as it is.
-func (t *Transport) describeRefusal(err error, req *http.Request, key dial.Key) error {
+// asRefusal adds what the pool cannot know to a refusal. For any other error it returns nil.
+func (t *Transport) asRefusal(err error, req *http.Request, key dial.Key) error {
 	refusal, ok := err.(*newRefusal)
 	if !ok {
-		return err
+		return nil
 	}
 	refusal.Redirected = req.Response != nil
 	refusal.OldestUnread = t.conns.OldestUnread(key, refusal.Limit)

@@ -45,6 +45,9 @@ func (t *Transport) roundTrip(req *http.Request, used *observe.Conn) (resp *http
 		return nil, err
 	}
 	if err := t.send(r, req, used); err != nil {
+		if refusal := t.asRefusal(err, req, r.seat.To.Key); refusal != nil {
+			return nil, refusal
+		}
 		return nil, r.explain(err)
 	}
 	reply, err := r.exchange.ReadHead()
@@ -95,7 +98,7 @@ func (t *Transport) route(req *http.Request) (to dial.Target, err error) {
 func (t *Transport) send(r *trip, req *http.Request, used *observe.Conn) error {
 	for {
 		if err := t.conns.Acquire(&r.seat, &r.call, req); err != nil {
-			return t.describeRefusal(err, req, r.seat.To.Key)
+			return err
 		}
 		if used != nil {
 			*used = r.seat.Describe()

@@ -10,6 +10,7 @@
 package silkpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,7 +112,7 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	for range max(n, 1) {
 		if opened, err := t.conns.Warm(&c, to, n); !opened {
 			aside.Raise(err)
-			return t.describeRefusal(err, req, to.Key)
+			return cmp.Or(t.asRefusal(err, req, to.Key), err)
 		}
 	}
 	return nil

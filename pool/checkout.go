@@ -24,7 +24,7 @@ func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
 	}
 	b := p.table.buckets[key]
 	if b == nil || b.idle.len == 0 {
-		return p.reserveAndUnlock(ctx, &at, now)
+		return p.reserveAndUnlock(ctx, &at, b, now)
 	}
 	if part := b.partition; p.isFull(part) {
 		if part.abandoned.len == 0 {
@@ -55,8 +55,8 @@ func (p *Pool[K, R]) Reserve(ctx context.Context, key K, wantIdle int) (lease Le
 	if err != nil {
 		return lease, false, err
 	}
-	have := 0
-	if b := p.table.buckets[key]; b != nil {
+	have, b := 0, p.table.buckets[key]
+	if b != nil {
 		have = int(b.idle.len)
 	}
 	if have >= wantIdle {
@@ -66,7 +66,7 @@ func (p *Pool[K, R]) Reserve(ctx context.Context, key K, wantIdle int) (lease Le
 	if have >= p.cfg.MaxIdle && have < at.originLimit {
 		return lease, false, p.refuseAndUnlock(key, LimitIdle, p.cfg.MaxIdle, &p.table.usage, now)
 	}
-	lease, err = p.reserveAndUnlock(ctx, &at, now)
+	lease, err = p.reserveAndUnlock(ctx, &at, b, now)
 	return lease, err == nil, err
 }
 

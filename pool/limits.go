@@ -2,16 +2,24 @@ package pool
 
 import "context"
 
-// reserveAndUnlock finds an empty slot. At a limit, what gives way is first an
-// idle resource of another key, then an abandoned opening of this key, which is
-// taken over, and last any other abandoned opening, which is cancelled.
-func (p *Pool[K, R]) reserveAndUnlock(ctx context.Context, at *place[K], now instant) (Lease[K, R], error) {
+// reserveAndUnlock finds an empty slot for a key, whose bucket is b if it has one.
+// At a limit, what gives way is first an idle resource of another key, then an
+// abandoned opening of this key, which is taken over, and last any other
+// abandoned opening, which is cancelled.
+func (p *Pool[K, R]) reserveAndUnlock(ctx context.Context, at *place[K], b *bucket[K], now instant) (Lease[K, R], error) {
 	t := &p.table
 	var own, yields, evict index
-	if b := t.buckets[at.key]; b != nil {
-		own = b.abandoned.oldest
+	var o *origin[K]
+	if b == nil {
+		o = t.origins[at.origin]
+	} else {
+		own, o = b.abandoned.oldest, b.origin
 	}
-	if part := t.partitions[at.partition]; p.isFull(part) {
+	var part *partition
+	if at.partition != "" {
+		part = t.partitions[at.partition]
+	}
+	if p.isFull(part) {
 		if own != 0 {
 			return p.takeOverAndUnlock(own), nil
 		}
@@ -22,7 +30,7 @@ func (p *Pool[K, R]) reserveAndUnlock(ctx context.Context, at *place[K], now ins
 
 	full, in, limit, bound := &t.usage, poolScope, LimitTotal, p.cfg.MaxTotal
 	madeRoom := yields != 0
-	if o := t.origins[at.origin]; o != nil && o.total() >= o.limit {
+	if o != nil && o.total() >= o.limit {
 		full, in, limit, bound = &o.usage, originScope, LimitPerOrigin, o.limit
 		madeRoom = madeRoom && t.slots[yields].bucket.origin == o
 	}
@@ -33,7 +41,7 @@ func (p *Pool[K, R]) reserveAndUnlock(ctx context.Context, at *place[K], now ins
 			return p.takeOverAndUnlock(own), nil
 		case full.abandoned.len > 0:
 			rival := full.abandoned.oldest
-			if t.slots[rival].bucket.partition == t.partitions[at.partition] {
+			if t.slots[rival].bucket.partition == part {
 				yields = 0 // the rival makes room under both limits
 			}
 			p.cancelAbandoned(rival, errGaveWay)
@@ -105,7 +113,10 @@ func (p *Pool[K, R]) refuseAndUnlock(key K, limit Limit, bound int, u *usage, no
 // those that count towards key's limit of the given kind: the first suspect
 // after a refusal. If that slot is still opening, or there is none, ok is false.
 func (p *Pool[K, R]) Oldest(key K, limit Limit) (resource R, ok bool) {
-	at := p.placeOf(key)
+	var at place[K]
+	if limit == LimitPerOrigin || limit == LimitPerPartition {
+		at = p.placeOf(key)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var i index

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/httperr"
 )
 
@@ -67,8 +68,8 @@ type Call struct {
 	// Unread is set while a response holds the slot and no Read is in progress.
 	Unread atomic.Bool
 
-	cancel    <-chan struct{} // Request.Cancel
-	onContext func()          // c.contextEnded, which would be allocated at each use
+	cancel   <-chan struct{} // Request.Cancel
+	watchers watchers
 
 	// mu guards all below. Nothing is closed and no hook runs under it.
 	mu          sync.Mutex
@@ -91,13 +92,13 @@ func (c *Call) Begin(req *http.Request) {
 	c.Trace = httptrace.ContextClientTrace(c.Context)
 	//lint:ignore SA1019 http.Client itself sets it, for Client.Timeout
 	c.cancel = req.Cancel
-	if c.onContext == nil {
-		c.onContext = c.contextEnded
+	if c.watchers.context == nil {
+		c.watchers = watchers{c.contextEnded, c.awaitCancel}
 	}
 }
 
 // Reset clears a Call that Leave has found to be private.
-func (c *Call) Reset() { *c = Call{onContext: c.onContext} }
+func (c *Call) Reset() { *c = Call{watchers: c.watchers} }
 
 // Share notes that another goroutine will keep the Call.
 func (c *Call) Share() {
@@ -128,7 +129,7 @@ func (c *Call) Hold(h Holder) bool {
 	c.state, c.holder = holding, h
 	c.watchCancel()
 	if c.stopContext == nil && c.Context.Done() != nil {
-		c.stopContext = context.AfterFunc(c.Context, c.onContext)
+		c.stopContext = context.AfterFunc(c.Context, c.watchers.context)
 	}
 	return true
 }
@@ -288,7 +289,7 @@ func (c *Call) Cause() error {
 }
 
 // Interrupted is closed by any Abort, even one that comes after the end. Whoever
-// waits for the caller's code on the call's behalf gives up then.
+// waits on the call's behalf, for the peer or the caller's code, gives up then.
 func (c *Call) Interrupted() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -302,10 +303,11 @@ type signal struct {
 }
 
 func (s *signal) wait() <-chan struct{} {
+	if s.fired {
+		return aside.Now
+	}
 	if s.ch == nil {
-		if s.ch = make(chan struct{}); s.fired {
-			close(s.ch)
-		}
+		s.ch = make(chan struct{})
 	}
 	return s.ch
 }

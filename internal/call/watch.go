@@ -37,7 +37,10 @@ func (c *Call) Arm(a Alarm, d time.Duration, ring func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.state != ended {
-		c.arm(a, d, ring)
+		c.arm(a, d, func() {
+			defer aside.Contain()
+			ring()
+		})
 	}
 }
 
@@ -47,16 +50,16 @@ func (c *Call) AwaitHead(limit time.Duration, cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.disarm(headAlarm); limit > 0 && c.state == sent && c.cause == nil {
-		c.arm(headAlarm, limit, func() { c.AbortUnlessHeaded(ReasonFor(cause), cause) })
+		c.arm(headAlarm, limit, func() {
+			defer aside.Contain()
+			c.AbortUnlessHeaded(ReasonFor(cause), cause)
+		})
 	}
 }
 
 func (c *Call) arm(a Alarm, d time.Duration, ring func()) {
 	c.disarm(a)
-	c.alarms[a] = time.AfterFunc(d, func() {
-		defer aside.Contain()
-		ring()
-	})
+	c.alarms[a] = time.AfterFunc(d, ring)
 }
 
 func (c *Call) disarm(a Alarm) {
@@ -76,25 +79,30 @@ func (c *Call) stopWatching() {
 	}
 }
 
+// watchers are method values, which would otherwise be allocated for each request.
+type watchers struct{ context, cancel func() }
+
 func (c *Call) contextEnded() {
 	defer aside.Contain()
 	c.Abort(ReasonFor(c.Context.Err()), context.Cause(c.Context))
 }
 
 func (c *Call) watchCancel() {
-	if c.cancel == nil || c.alarms[cancelAlarm] != nil || c.state == ended {
-		return
+	if c.cancel != nil && c.alarms[cancelAlarm] == nil && c.state != ended {
+		c.arm(cancelAlarm, cancelLag, c.watchers.cancel)
 	}
-	c.arm(cancelAlarm, cancelLag, func() {
-		c.mu.Lock()
-		released := c.released.wait()
-		c.mu.Unlock()
-		select {
-		case <-c.cancel:
-			c.canceled()
-		case <-released:
-		}
-	})
+}
+
+func (c *Call) awaitCancel() {
+	defer aside.Contain()
+	c.mu.Lock()
+	released := c.released.wait()
+	c.mu.Unlock()
+	select {
+	case <-c.cancel:
+		c.canceled()
+	case <-released:
+	}
 }
 
 // canceled aborts a call whose Request.Cancel is closed.
