@@ -61,6 +61,11 @@ type Transport interface {
 // adds nothing to the public API.
 type Door struct{ inner Transport }
 
+// doorway is satisfied only by a type that embeds a Door.
+type doorway interface{ opensOn() Transport }
+
+var _ doorway = (*Door)(nil)
+
 func (d *Door) opensOn() Transport { return d.inner }
 
 // DoorTo returns a Door that opens on t.
@@ -68,7 +73,7 @@ func DoorTo(t Transport) Door { return Door{t} }
 
 // Of returns the inner face of a *silkpool.Transport.
 func Of(t interface {
-	opensOn() Transport
+	doorway
 	Counts() pool.Counts
 }) Transport {
 	t.Counts() // a zero Transport sets itself up at its first use
