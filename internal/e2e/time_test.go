@@ -260,7 +260,7 @@ func TestResponseThatOvertakesTheLastWriteKeepsItsConnection(t *testing.T) {
 	})
 }
 
-func TestRefusalOfAnUploadSurvivesAPauseOnAWrappedConnection(t *testing.T) {
+func TestRefusalOfAnUploadIsAwaitedOnAPipeThatIsSlowToRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newTransport(t, silkpool.Config{DialContext: lateConn{read: 300 * time.Millisecond}.around(pipeTo(refuseUpload))})
 		if got, err := send(tr, newRequest(t, t.Context(), "POST", origin, zeros{})); got != "no" || err != nil {

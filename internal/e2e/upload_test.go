@@ -185,20 +185,25 @@ func refuseUpload(c *wiretest.Conn) {
 	c.Send("HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno")
 }
 
-func TestRefusalOfAnUploadSurvivesAnyPause(t *testing.T) {
+// The pause comes after the reply's first byte, and lasts until well after the write has failed.
+func TestRefusalOfAnUploadSurvivesAPauseOfTheProcess(t *testing.T) {
 	t.Parallel()
-	writeFailed := make(chan struct{})
-	trace := &httptrace.ClientTrace{
-		WroteRequest:         func(httptrace.WroteRequestInfo) { close(writeFailed) },
-		GotFirstResponseByte: func() { <-writeFailed; time.Sleep(1200 * time.Millisecond) }, // the pause, beyond every grace
-	}
-	req := newRequest(t, httptrace.WithClientTrace(t.Context(), trace), "POST", wiretest.Serve(t, refuseUpload).URL, zeros{})
-	resp, err := newTransport(t, silkpool.Config{}).RoundTrip(req)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got, err := io.ReadAll(resp.Body); string(got) != "no" || err != nil {
-		t.Errorf("response = %q, %v", got, err)
+	for pause, cfg := range map[time.Duration]silkpool.Config{1200 * time.Millisecond: {}, 300 * time.Millisecond: {DialContext: new(meter).dial}} {
+		paused, writeFailed := make(chan struct{}), make(chan struct{})
+		server := wiretest.Serve(t, func(c *wiretest.Conn) {
+			c.Head()
+			c.Send("H")
+			<-paused
+			c.Send("TTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 2\r\n\r\nno")
+		})
+		trace := &httptrace.ClientTrace{
+			WroteRequest:         func(httptrace.WroteRequestInfo) { close(writeFailed) },
+			GotFirstResponseByte: func() { close(paused); <-writeFailed; time.Sleep(pause) },
+		}
+		req := newRequest(t, httptrace.WithClientTrace(t.Context(), trace), "POST", server.URL, zeros{})
+		if got, err := send(newTransport(t, cfg), req); got != "no" || err != nil {
+			t.Errorf("after %v: %q, %v", pause, got, err)
+		}
 	}
 }
 
