@@ -56,7 +56,7 @@ func (t *Transport) roundTrip(req *http.Request, used *observe.Conn) (resp *http
 		return nil, r.explain(err)
 	}
 	r.seat.Receive(&reply.Response)
-	if resp, err = r.exchange.Deliver(reply); err != nil {
+	if resp, err = r.exchange.Deliver(reply, &r.seat.To); err != nil {
 		return nil, r.explain(err)
 	}
 	return resp, nil

@@ -1,6 +1,10 @@
 package pool
 
-import "time"
+import (
+	"time"
+
+	"github.com/silkpool/silkpool/internal/aside"
+)
 
 // Lease is the sole claim to one slot. It ends once, by Release, Discard,
 // DiscardLater or Detach. Later calls, on it or on a copy, do nothing, even if the slot has a
@@ -81,7 +85,7 @@ func (l *Lease[K, R]) Discard(why Reason) {
 
 // DiscardLater is Discard for a resource that is slow to close. It frees the slot
 // at once and closes on another goroutine. An opening that needs the room waits
-// for that, so the limits still bound what is open.
+// for that, so the limits still bound what is open. A panic in that Close is dropped.
 func (l *Lease[K, R]) DiscardLater(why Reason) {
 	s := l.lock()
 	if s == nil {
@@ -93,7 +97,7 @@ func (l *Lease[K, R]) DiscardLater(why Reason) {
 	}
 	v := l.pool.condemn(l.slot, why)
 	l.pool.mu.Unlock()
-	go l.pool.closeVictim(v)
+	aside.Go(func() error { return l.pool.closeVictim(v) })
 }
 
 func (l *Lease[K, R]) discardAndUnlock(why Reason) {

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -63,6 +64,20 @@ func TestDiscardHoldsTheSlotUntilTheResourceIsClosed(t *testing.T) {
 	l.Discard("discarded")
 	f.wantClosed("bad discarded")
 	f.wantCounts(0, 0, 0)
+}
+
+func TestDiscardLaterFreesTheSlotButNotTheRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, began := newFixture(t, limits(1, 1, 1)), time.Now()
+		f.concurrent = true
+		f.onClose = func(string) error { time.Sleep(time.Second); panic("dropped") }
+		f.lease("a", "slow").DiscardLater("discarded")
+		f.wantCounts(0, 0, 0)
+		if f.lease("b", "next"); time.Since(began) != time.Second {
+			t.Errorf("opened after %v", time.Since(began))
+		}
+		f.wantClosed("slow discarded")
+	})
 }
 
 func TestAReturnToAFullIdleListClosesTheOldest(t *testing.T) {

@@ -30,11 +30,15 @@ const (
 	reasonDrainCap call.Reason = "drain_cap"
 )
 
+// Redactor takes credentials out of an error that quotes the peer.
+type Redactor interface{ Redact(error) error }
+
 // Wire is the exchange that a body comes from, once its head has been read.
 type Wire struct {
 	In       *h1.Reader
 	Call     *call.Call
 	Exchange interface{ Finish() (kept bool) }
+	Route    Redactor
 
 	OffersGzip   bool
 	DrainOnClose time.Duration
@@ -181,7 +185,7 @@ func (b *Body) fail(why call.Reason, err error) {
 	if !s.holds() {
 		return
 	}
-	s.done = true
+	s.done, err = true, s.Route.Redact(err)
 	s.In.Release()
 	s.Call.End(call.Ending{Why: why, Cause: err})
 	// A Read that Close interrupted keeps the connection's error, as in net/http.

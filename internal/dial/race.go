@@ -22,14 +22,16 @@ type race struct {
 	guard   guard
 	connect func(context.Context, netip.AddrPort) (net.Conn, error)
 
-	flying []*attempt // oldest first
-	tried  []*attempt // in order, without those that gave way
-	denial error      // the first
+	flying []*attempt       // oldest first
+	again  []netip.AddrPort // those that gave way, for when no other waits and a place is free
+	tried  []*attempt       // in order, without those that gave way
+	denial error            // the first
 }
 
 // attempt is the connect to one address.
 type attempt struct {
 	*aside.Task
+	addr   netip.AddrPort
 	cancel context.CancelFunc
 
 	// These are set once the task has succeeded. Unless keep is called first, the
@@ -76,19 +78,25 @@ func (r *race) startNext(ctx context.Context) bool {
 			continue
 		}
 		if len(r.flying) == 2 {
+			r.again = append(r.again, r.flying[1].addr)
 			r.flying[1].cancel()
 			r.flying[1].settle()
 			r.flying, r.tried = r.flying[:1], r.tried[:len(r.tried)-1]
 		}
-		a := r.start(ctx, addr)
-		r.flying, r.tried = append(r.flying, a), append(r.tried, a)
+		r.start(ctx, addr)
 		return true
 	}
-	return false
+	// One that gave way may only have been slow, and the sole address that works.
+	if len(r.again) == 0 || len(r.flying) == 2 {
+		return false
+	}
+	r.start(ctx, r.again[0])
+	r.again = r.again[1:]
+	return true
 }
 
-func (r *race) start(ctx context.Context, addr netip.AddrPort) *attempt {
-	a := new(attempt)
+func (r *race) start(ctx context.Context, addr netip.AddrPort) {
+	a := &attempt{addr: addr}
 	ctx, a.cancel = context.WithCancel(ctx)
 	a.Task = aside.Go(func() (err error) {
 		if a.conn, err = r.connect(ctx, addr); err == nil {
@@ -96,7 +104,7 @@ func (r *race) start(ctx context.Context, addr netip.AddrPort) *attempt {
 		}
 		return err
 	})
-	return a
+	r.flying, r.tried = append(r.flying, a), append(r.tried, a)
 }
 
 // await takes out the first attempt to end. It returns nil if the turn or ctx ends first.

@@ -78,7 +78,8 @@ func TestEveryAddressGetsItsTurn(t *testing.T) {
 		{"a denial takes no time", "denied,denied,up", "+2@0", "won 2"},
 		{"the earliest address gives the error", "down 400ms,down", "+0@0 +1@250", "refused 0"},
 		{"a real error outranks a denial", "denied,down,denied", "+1@0", "refused 1"},
-		{"giving way is no error", "denied,down 900ms,silent,down", "+1@0 +2@250 -2@500 +3@500", "refused 1"},
+		{"giving way is no error", "denied,down 900ms,silent,down", "+1@0 +2@250 -2@500 +3@500 +2@500 -2@2000", "refused 1"},
+		{"one that gave way is tried again", "silent,up 300ms,down", "+0@0 +1@250 -1@500 +2@500 +1@500 -0@800", "won 1"},
 		{"all are denied", "denied,denied", "", "silkpool: address 127.0.0.1:0 denied by Config.AllowAddr"},
 		{"the context ends", "denied,silent", "+1@0 -1@2000", "gave up 1"},
 	} {

@@ -73,6 +73,9 @@ func (d *opening) handshake(ctx context.Context, timeout time.Duration, shake fu
 	trace := traceOf(ctx)
 	if trace.TLSHandshakeStart != nil {
 		if err := custody.Notify(ctx, d.dialed, trace.TLSHandshakeStart); err != nil {
+			if trace.TLSHandshakeDone != nil && !custody.Crashed(err) {
+				trace.TLSHandshakeDone(tls.ConnectionState{}, err) // or a tracer's span never ends
+			}
 			return err
 		}
 	}

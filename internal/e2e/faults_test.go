@@ -25,8 +25,8 @@ import (
 
 const (
 	origin = "http://origin.test"
-	// aFewMilliseconds is the longest that the caller's code may hold up a deadline or a refusal.
-	aFewMilliseconds = 20 * time.Millisecond
+	// moment is the longest that the caller's code may hold up a deadline or a refusal.
+	moment = 20 * time.Millisecond
 )
 
 var faultsOfCallers = map[string]func(){
@@ -145,7 +145,7 @@ func testFault(t *testing.T, place string, fault func(), path string, runsAside 
 	})
 	caller := aside.Go(func() error { _, err := send(tr, req); return err })
 
-	time.Sleep(time.Second + aFewMilliseconds)
+	time.Sleep(time.Second + moment)
 	if counts := tr.Counts(); counts.Opening+counts.Leased > 0 || runsAside && caller.Running() {
 		t.Errorf("after the deadline: %+v, and RoundTrip running: %v", counts, caller.Running())
 	}
@@ -230,7 +230,7 @@ func TestBodyWhoseCloseBlocksDoesNotHoldAnEarlyFailure(t *testing.T) {
 		for want, tr := range map[error]*silkpool.Transport{silkpool.ErrPoolFull: full, silkpool.ErrInvalidConfig: silkpool.New(silkpool.Config{MaxTotal: -1})} {
 			began := time.Now()
 			_, err := tr.RoundTrip(newRequest(t, t.Context(), "POST", origin, readCloser{zeros{}, closerFunc(func() error { time.Sleep(time.Hour); return nil })}))
-			if !errors.Is(err, want) || time.Since(began) > aFewMilliseconds {
+			if !errors.Is(err, want) || time.Since(began) > moment {
 				t.Errorf("got %v after %v", err, time.Since(began))
 			}
 		}
@@ -263,7 +263,7 @@ func TestDeadlinesHoldOverAConnectionWhoseCloseWakesNothing(t *testing.T) {
 					return deafConn{c}, err
 				}})
 				began := time.Now()
-				if err := getWithin(t, tr, scheme+"://origin.test", time.Second); err != context.DeadlineExceeded || time.Since(began) > time.Second+aFewMilliseconds {
+				if err := getWithin(t, tr, scheme+"://origin.test", time.Second); err != context.DeadlineExceeded || time.Since(began) > time.Second+moment {
 					t.Errorf("in the %s over %s: %v after %v", name, scheme, err, time.Since(began))
 				}
 				wantCounts(t, tr, 0, 0, 0)

@@ -48,7 +48,7 @@ func TestIdleLimitIsLearnedShortenedAndForgotten(t *testing.T) {
 		teach(t, tr, origin, 4*time.Second)
 		time.Sleep(10*time.Minute - 1)
 		wantIdleLimit(t, tr, origin, 3*time.Second)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		wantIdleLimit(t, tr, origin, 30*time.Second)
 	})
 }
@@ -63,7 +63,7 @@ func TestLessonReachesConnectionsThatAreIdleAlready(t *testing.T) {
 		get(t, tr, origin+"/hangup")
 		time.Sleep(2*time.Second - 1)
 		early := tr.Collect()
-		if time.Sleep(1); early != 0 || tr.Collect() != 1 {
+		if time.Sleep(time.Nanosecond); early != 0 || tr.Collect() != 1 {
 			t.Errorf("collected %d early, leaving %+v", early, tr.Counts())
 		}
 	})

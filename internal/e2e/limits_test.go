@@ -289,7 +289,7 @@ func TestSlowCloseOfACancelledRequestBreaksNeitherItsDeadlineNorTheBound(t *test
 		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: g.dial})
 		for range 30 {
 			began := time.Now()
-			if err := getWithin(t, tr, origin+"/stall", 50*time.Millisecond); !isTimeout(err) || time.Since(began) > 50*time.Millisecond+aFewMilliseconds {
+			if err := getWithin(t, tr, origin+"/stall", 50*time.Millisecond); !isTimeout(err) || time.Since(began) > 50*time.Millisecond+moment {
 				t.Errorf("got %v after %v", err, time.Since(began))
 			}
 		}

@@ -82,7 +82,7 @@ func TestWithSlotsToSpareOneStuckHandshakeFailsOneRequest(t *testing.T) {
 		wantCounts(t, tr, 1, 0, 1)
 		time.Sleep(29*time.Second - 1)
 		wantCounts(t, tr, 1, 0, 1)
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		if wantCounts(t, tr, 0, 0, 1); tr.Stats().OpenFailed != 1 {
 			t.Errorf("%+v", tr.Stats())
 		}

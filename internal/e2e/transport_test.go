@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"testing"
@@ -171,12 +172,38 @@ func TestRetryLibrariesAreToldWhatIsWorthARetry(t *testing.T) {
 	}
 }
 
+func viaProxyWith(t *testing.T, password string, script func(*wiretest.Conn)) *silkpool.Transport {
+	proxy := &url.URL{Scheme: "http", Host: wiretest.Serve(t, script).Addr, User: url.UserPassword("user", password)}
+	return newTransport(t, silkpool.Config{Proxy: http.ProxyURL(proxy)})
+}
+
 func TestForwardProxyThatEchoesOurCredentialDoesNotPutItInTheError(t *testing.T) {
-	proxy := wiretest.Serve(t, func(c *wiretest.Conn) {
-		c.Send("HTTP/1.1 407 No\r\nrefused " + c.Request().Header.Get("Proxy-Authorization") + "\r\n\r\n")
-	})
-	tr := newTransport(t, silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.Addr, User: url.UserPassword("user", "hunter2")})})
-	if _, err := get(t, tr, origin); err == nil || !strings.Contains(err.Error(), "malformed") || strings.Contains(err.Error(), "dXNlcjpodW50ZXIy") {
+	for _, before := range []string{"HTTP/1.1 407 No\r\n", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n"} {
+		tr := viaProxyWith(t, "hunter2", func(c *wiretest.Conn) {
+			c.Send(before + "refused " + c.Request().Header.Get("Proxy-Authorization") + "\r\n\r\n")
+		})
+		if _, err := get(t, tr, origin); err == nil || !strings.Contains(err.Error(), "malformed") || strings.Contains(err.Error(), "dXNlcjpodW50ZXIy") {
+			t.Errorf("error = %v", err)
+		}
+	}
+}
+
+func TestShortPasswordDoesNotSpoilAnErrorThatHoldsItByChance(t *testing.T) {
+	tr := viaProxyWith(t, "1", func(c *wiretest.Conn) { c.Request(); c.Reset() })
+	if _, err := get(t, tr, origin); !errors.As(err, new(*net.OpError)) || !strings.Contains(err.Error(), "127.0.0.1") {
 		t.Errorf("error = %v", err)
+	}
+}
+
+func TestTLSHooksComeInPairsEvenIfTheRequestGivesUpBetweenThem(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		TLSHandshakeStart: func() { cancel(); <-t.Context().Done() },
+		TLSHandshakeDone:  func(_ tls.ConnectionState, err error) { done <- err },
+	})
+	send(newTransport(t, silkpool.Config{}), newRequest(t, ctx, "GET", wiretest.ServeTLS(t, (*wiretest.Conn).AwaitClose).URL, nil))
+	if err := <-done; err != context.Canceled {
+		t.Errorf("TLSHandshakeDone heard %v", err)
 	}
 }

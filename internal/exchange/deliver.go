@@ -30,10 +30,10 @@ func newReply(req *http.Request) (_ *Reply, room []string) {
 
 // Deliver gives the response its body, and with that decides who holds the
 // connection from here on.
-func (x *Exchange) Deliver(reply *Reply) (resp *http.Response, err error) {
+func (x *Exchange) Deliver(reply *Reply, route body.Redactor) (resp *http.Response, err error) {
 	resp = &reply.Response
 	resp.Request = x.req
-	wire := body.Wire{In: &x.in, Call: x.call, Exchange: x, OffersGzip: x.out.OffersGzip(), DrainOnClose: x.opts.DrainOnClose}
+	wire := body.Wire{In: &x.in, Call: x.call, Exchange: x, Route: route, OffersGzip: x.out.OffersGzip(), DrainOnClose: x.opts.DrainOnClose}
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols && x.in.Verdict(true) == h1.Upgraded:
 		if resp.Body, err = x.handOver(); err != nil {

@@ -27,8 +27,9 @@ type Conn struct {
 	taps     []*tap        // beneath the sessions made by TLSClient
 	floor    *tap          // lies on base; nil if a dialer's own session does
 
-	kernel bool            // base is a socket of package net, which buffers nothing out of sight
-	raw    syscall.RawConn // nil if there is no descriptor to peek at
+	kernel        bool            // base is a socket of package net, which buffers nothing out of sight
+	countsRecords bool            // floor lies beneath the only session, which is TLS 1.3
+	raw           syscall.RawConn // nil if there is no descriptor to peek at
 
 	// These belong to the exchange.
 	idled   bool         // it has been idle, and must be checked before a write
@@ -64,6 +65,7 @@ func New(c net.Conn) *Conn {
 	default:
 		s.dead = make(chan struct{})
 	}
+	s.countsRecords = len(s.sessions) == 1 && s.floor != nil && s.sessions[0].ConnectionState().Version == tls.VersionTLS13
 	s.raw = descriptorOf(s.base)
 	s.fused.step = s.stepFused
 	return s
@@ -92,11 +94,11 @@ func (s *Conn) Read(p []byte) (int, error) {
 	if s.spent = false; !s.kernel || s.pending != nil {
 		return s.readAside(p)
 	}
-	if len(s.sessions) != 1 || s.floor == nil {
+	if !s.countsRecords {
 		return s.stream.Read(p)
 	}
-	// TLS reads the socket only for want of a whole record. If that brought just
-	// one, and p had room to spare, it has nothing left.
+	// TLS 1.3 reads the socket only for want of a whole record. If that brought just
+	// one, and p had room to spare, it has nothing left. Older versions look ahead.
 	s.floor.completed = 0
 	n, err := s.stream.Read(p)
 	s.spent = s.floor.completed == 1 && n < len(p)

@@ -3,9 +3,11 @@
 package socket
 
 import (
+	"crypto/tls"
 	"net"
 	"testing"
 
+	"github.com/silkpool/silkpool/internal/testcert"
 	"github.com/silkpool/silkpool/internal/wiretest"
 )
 
@@ -62,5 +64,25 @@ func TestSomeConnectionsShowNoDescriptor(t *testing.T) {
 		if raw := descriptorOf(c); raw != nil {
 			t.Errorf("%T has the descriptor %v", c, raw)
 		}
+	}
+}
+
+// After a warning alert, TLS 1.2 reads on and buffers a record that nobody asked for.
+func TestOnlyTLS13IsTrustedToHoldNothingAfterOneRecord(t *testing.T) {
+	for version, trusted := range map[uint16]bool{tls.VersionTLS12: false, tls.VersionTLS13: true} {
+		server := wiretest.ServeTLS(t, func(c *wiretest.Conn) { c.R.Peek(1); c.Send("one record"); c.AwaitClose() })
+		raw, err := net.Dial("tcp", server.Addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		config := testcert.Client()
+		config.ServerName, config.MaxVersion = "origin.test", version
+		session := TLSClient(raw, config)
+		session.Write([]byte("go"))
+		s := New(session)
+		if _, err := s.Read(make([]byte, 64)); err != nil || s.spent != trusted {
+			t.Errorf("%s: spent is %v, %v", tls.VersionName(version), s.spent, err)
+		}
+		s.Abort()
 	}
 }

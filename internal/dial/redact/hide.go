@@ -26,16 +26,16 @@ func (s Secrets) Phrase(text string) string {
 	return s.hide(text, slices.Repeat([]bool{true}, len(text)))
 }
 
-// hide replaces whole secrets anywhere in text, and pieces of them in the bytes
-// that are marked as the peer's. Our own words may share a piece by chance, and
-// to blank that out would give it away.
+// hide replaces long secrets anywhere in text, and short ones and pieces in the
+// bytes that are marked as the peer's. Our own words may hold those by chance, and
+// to blank them out would give them away.
 func (s Secrets) hide(text string, peers []bool) string {
 	hidden := make([]bool, len(text))
 	mark := func(at, n int) { copy(hidden[at:], slices.Repeat([]bool{true}, n)) }
 	for _, secret := range s {
 		for _, whole := range []string{secret, escaped(secret)} {
 			for at := range occurrences(text, whole) {
-				if len(whole) >= telling || !insideWord(text, at, at+len(whole)) {
+				if len(whole) >= telling || peers[at] && !insideWord(text, at, at+len(whole)) {
 					mark(at, len(whole))
 				}
 			}
