@@ -32,8 +32,9 @@ type census struct {
 	mu sync.Mutex // keeps an older snapshot from overwriting a newer one
 
 	registration metric.Registration
-	registered   atomic.Bool // a collection may begin before registration is set
-	retire       func() <-chan struct{}
+	registered   atomic.Bool        // a collection may begin before registration is set
+	closed       atomic.Bool        // the pool is known to be
+	retire       func() *aside.Task // acts once
 }
 
 // snapshot is the pool's Stats, with an entry for each label in use, if only of zeros.
@@ -65,8 +66,9 @@ func (t *Transport) startCensus(meter metric.Meter, origins *origins, cfg *confi
 func (c *census) collect(_ context.Context, o metric.Observer) error {
 	now := c.count()
 	if now.Counts.Closed && c.registered.Load() {
-		c.retire() // the wrapper never hears of a Close of the wrapped Transport
+		c.closed.Store(true) // the wrapper never hears of a Close of the wrapped Transport
 	}
+	c.retireIfEmpty()
 	c.gauges.observe(o, now)
 	return nil
 }
@@ -99,18 +101,23 @@ func (c *census) take() snapshot {
 	return now
 }
 
-// beginRetiring awaits the closed pool's last exchange, takes the last count and
-// unregisters. That needs a goroutine, since a callback cannot unregister itself.
-func (c *census) beginRetiring() <-chan struct{} {
-	retired := make(chan struct{})
-	goReporting(func() {
-		defer close(retired)
+// retireIfEmpty follows the close of the pool and each slot that is freed after
+// it. It returns nil while an exchange is in flight.
+func (c *census) retireIfEmpty() *aside.Task {
+	if !c.closed.Load() || c.base.Counts().Total > 0 {
+		return nil
+	}
+	return c.retire()
+}
+
+// beginRetiring takes the last count and unregisters. That needs a goroutine,
+// since a callback cannot unregister itself.
+func (c *census) beginRetiring() *aside.Task {
+	return goReporting(func() {
 		defer c.unregister()
-		<-c.observed.Done()
 		c.active.unattended.Store(true)
 		c.count()
 	})
-	return retired
 }
 
 func (c *census) unregister() {
@@ -123,14 +130,14 @@ func (c *census) unregister() {
 // awaitRetirement follows the close of the pool. It waits until patience is closed
 // and retireGrace more, but never for an exchange in flight.
 func (c *census) awaitRetirement(patience <-chan struct{}) {
-	retired := c.retire()
-	if c.base.Counts().Total > 0 {
+	c.closed.Store(true)
+	retiring := c.retireIfEmpty()
+	if !retiring.Running() {
 		return
 	}
 	select {
-	case <-retired:
-		return
+	case <-retiring.Done():
 	case <-patience:
+		aside.Await(retiring.Done(), nil, retireGrace)
 	}
-	aside.Await(retired, nil, retireGrace)
 }

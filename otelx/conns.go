@@ -21,6 +21,7 @@ var (
 
 // connMetrics records the events in the life of connections, as an observe.Observer.
 type connMetrics struct {
+	census  *census // retires after the last event of a closed pool
 	origins *origins
 	opening metric.Float64Histogram
 	lease   metric.Float64Histogram
@@ -41,11 +42,12 @@ func newConnMetrics(meter metric.Meter, origins *origins) (*connMetrics, error) 
 		metric.WithDescription("Number of connections that have left the pool."))
 	leaked, leakedErr := meter.Int64Counter("silkpool.bodies.leaked", metric.WithUnit("{body}"),
 		metric.WithDescription("Number of response bodies that were garbage collected unclosed."))
-	return &connMetrics{origins, opening, lease, age.Inst(), closed, leaked, enabledOf(lease)},
+	return &connMetrics{nil, origins, opening, lease, age.Inst(), closed, leaked, enabledOf(lease)},
 		errors.Join(openingErr, leaseErr, ageErr, closedErr, leakedErr)
 }
 
 func (m *connMetrics) Opened(origin observe.Origin, took time.Duration, err error) {
+	defer m.census.retireIfEmpty()
 	ctx, label := context.Background(), m.origins.label(origin)
 	if err != nil {
 		m.opening.Record(ctx, took.Seconds(), label.with(semconv.ErrorTypeKey.String(errorType(err))))
@@ -57,12 +59,14 @@ func (m *connMetrics) Opened(origin observe.Origin, took time.Duration, err erro
 }
 
 func (m *connMetrics) Returned(origin observe.Origin, held time.Duration) {
+	defer m.census.retireIfEmpty()
 	if ctx := context.Background(); m.leaseHeard(ctx) {
 		m.lease.Record(ctx, held.Seconds(), m.origins.label(origin).record...)
 	}
 }
 
 func (m *connMetrics) Closed(origin observe.Origin, age time.Duration, reason string) {
+	defer m.census.retireIfEmpty()
 	ctx, label := context.Background(), m.origins.label(origin)
 	m.age.Record(ctx, age.Seconds(), label.with(spokenVersion))
 	m.closed.Add(ctx, 1, label.with(reasonKey.String(reason)))

@@ -76,6 +76,7 @@ func (t *Transport) startMetrics(meter metric.Meter, cfg *config) (err error) {
 	if t.census, err = t.startCensus(meter, origins, cfg); err != nil {
 		return err
 	}
+	conns.census = t.census
 	t.observed.Subscribe(conns)
 	return nil
 }

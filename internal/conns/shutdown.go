@@ -12,8 +12,8 @@ import (
 const (
 	// maintainEvery keeps Maintain well within a second of each expiry.
 	maintainEvery = 500 * time.Millisecond
-	// abortWait bounds each of Shutdown's waits after its context has ended. Only
-	// the caller's code, blocked in an observer or a Close, takes that long.
+	// abortWait bounds Close's wait for the observers, and each of Shutdown's after
+	// its context has ended. Only the caller's code, blocked, takes that long.
 	abortWait = 100 * time.Millisecond
 )
 
@@ -41,8 +41,10 @@ func (s *Set) Maintain(ctx context.Context) {
 
 // Close refuses new calls and closes the idle connections.
 func (s *Set) Close() error {
-	defer s.news.tell()
 	err := s.pool.Close()
+	if s.news.wanted() {
+		defer s.tellBriefly()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for closed := range s.maintainers {
@@ -52,14 +54,21 @@ func (s *Set) Close() error {
 	return err
 }
 
-// Done is closed once the Set is closed and its last call has ended.
-func (s *Set) Done() <-chan struct{} { return s.pool.Done() }
+// tellBriefly keeps an observer that blocks from holding up Close.
+func (s *Set) tellBriefly() {
+	telling := aside.Enter(func() error {
+		s.news.tell()
+		return nil
+	})
+	aside.Await(telling.Done(), nil, abortWait)
+	aside.Raise(telling.Err())
+}
 
 // Shutdown closes the Set and awaits its calls. If ctx ends first, it aborts them.
 func (s *Set) Shutdown(ctx context.Context) error {
 	// Closes and aborts run aside, since they lead to the caller's connections and observers.
 	closing := aside.Enter(s.Close)
-	for _, step := range []<-chan struct{}{closing.Done(), s.Done()} {
+	for _, step := range []<-chan struct{}{closing.Done(), s.pool.Done()} {
 		select {
 		case <-step:
 		case <-ctx.Done():
@@ -82,7 +91,7 @@ func (s *Set) Shutdown(ctx context.Context) error {
 		}
 	}
 	if s.pool.Counts().Total > 0 { // an opening frees its own slot, on its caller's goroutine
-		aside.Await(s.Done(), nil, abortWait)
+		aside.Await(s.pool.Done(), nil, abortWait)
 	}
 	return context.Cause(ctx)
 }

@@ -292,6 +292,18 @@ func TestShutdownKeepsItsDeadlineWhateverItsObserversDo(t *testing.T) {
 	}
 }
 
+func TestCloseDoesNotWaitForAnObserverThatBlocks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr, began := newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)}), time.Now()
+		getOK(t, tr, origin)
+		observe.Of(tr).Subscribe(hookedObserver(func(string) { time.Sleep(time.Hour) }))
+		if tr.Close(); time.Since(began) > 100*time.Millisecond {
+			t.Errorf("Close took %v", time.Since(began))
+		}
+		time.Sleep(2 * time.Hour)
+	})
+}
+
 func TestShutdownAwaitsTheCloseOfWhatItAborts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var finished atomic.Bool

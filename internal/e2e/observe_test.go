@@ -40,7 +40,6 @@ func TestObserverHearsOfAConnectionsLife(t *testing.T) {
 		}
 	}
 	tr.Close()
-	<-inner.Done()
 	if diff := cmp.Diff(eventLog{"opened " + server.URL + " <nil>", "returned", "returned", "closed max_requests"}, log); diff != "" {
 		t.Errorf("events (-want +got):\n%s", diff)
 	}

@@ -53,8 +53,6 @@ type Transport interface {
 	FullestPartition() int
 	// Subscribe adds an observer for the rest of the Transport's life.
 	Subscribe(Observer)
-	// Done is closed once the Transport is closed and its last exchange has ended.
-	Done() <-chan struct{}
 }
 
 // Door is embedded in silkpool.Transport. Having no exported field or method, it
