@@ -165,9 +165,9 @@ func TestTimeoutsAreTheSame(t *testing.T) {
 		{name: "ResponseHeaderTimeout outlasts a 1xx", racy: true, tune: headerTimeout, serve: stallAfter(earlyHints), act: plainGet, shows: "timeout awaiting response headers"},
 		{name: "ResponseHeaderTimeout spares the upload and the body", tune: headerTimeout,
 			racy: true, serve: echo, act: slowBothWays, shows: `body "late": no error`},
-		{name: "Client.Timeout before the head", racy: true, serve: stallSecond(""), act: inTurn(plainGet, client(brief)),
+		{name: "Client.Timeout before the head", racy: true, rerun: true, serve: stallSecond(""), act: inTurn(plainGet, client(brief)),
 			shows: "(Client.Timeout exceeded while awaiting headers) [is:" + expired + " type:*url.Error"},
-		{name: "Client.Timeout in the body", racy: true, plain: true, serve: stallSecond(halfOfTen), act: inTurn(plainGet, client(10*brief)),
+		{name: "Client.Timeout in the body", racy: true, rerun: true, plain: true, serve: stallSecond(halfOfTen), act: inTurn(plainGet, client(10*brief)),
 			shows: `body "01234"…(Client.Timeout or context cancellation while reading body) [is:` + expired},
 		{name: "Client.Timeout that does not expire", act: inTurn(client(time.Hour), client(time.Hour)), shows: gotOK + "…" + reused},
 		{name: "Request.Cancel under Client.Timeout", serve: stallAfter(""), shows: "net/http: request canceled [type:*url.Error]", act: func(s *session) {

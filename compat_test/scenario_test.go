@@ -29,6 +29,8 @@ type scenario struct {
 	racy bool
 	// plain keeps the harness from adding TLS.
 	plain bool
+	// rerun gives silkpool as many runs as net/http, where the race is in http.Client.
+	rerun bool
 }
 
 // link is a kind of connection. Each takes its own path through silkpool.
@@ -67,13 +69,16 @@ func compare(t *testing.T, scenarios []scenario) {
 	}
 }
 
-// oracleRuns allows for net/http's own races. silkpool gets one run.
+// oracleRuns allows for net/http's own races. silkpool gets one run, but for rerun.
 const oracleRuns = 4
 
 func (sc scenario) check(t *testing.T, l link) {
-	ours := sc.run(t, l, viaSilkpool)
+	var ours transcript
 	var fault string
-	for range oracleRuns {
+	for run := range oracleRuns {
+		if run == 0 || sc.rerun {
+			ours = sc.run(t, l, viaSilkpool)
+		}
 		if fault = sc.judge(sc.run(t, l, viaNetHTTP), ours); fault == "" {
 			return
 		}
