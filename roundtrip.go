@@ -29,8 +29,6 @@ type trip struct {
 	call     call.Call         // owns cancellation
 	seat     conns.Seat        // owns the slot
 	exchange exchange.Exchange // owns the wire
-
-	unprocessed bool // what was written provably did not reach the application
 }
 
 var trips = sync.Pool{New: func() any { return new(trip) }}
@@ -39,7 +37,9 @@ func (t *Transport) roundTrip(req *http.Request, used *observe.Conn) (resp *http
 	r, receipt := trips.Get().(*trip), receiptOf(req.Context())
 	r.call.Begin(req)
 	receipt.noteBegin()
-	defer func() { r.leave(resp != nil, receipt) }() // after a panic or Goexit too
+	// unprocessed is set if what was written provably did not reach the application.
+	var unprocessed bool
+	defer func() { r.leave(resp != nil, unprocessed, receipt) }() // after a panic or Goexit too
 
 	if err := t.prepare(r, req); err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (t *Transport) roundTrip(req *http.Request, used *observe.Conn) (resp *http
 	}
 	reply, err := r.exchange.ReadHead()
 	if err != nil {
-		r.unprocessed = receipt != nil && r.seat.Unprocessed(err.(httperr.ConnError))
+		unprocessed = receipt != nil && r.seat.Unprocessed(err.(httperr.ConnError))
 		return nil, r.explain(err)
 	}
 	r.seat.Receive(&reply.Response)
@@ -134,11 +134,11 @@ func (r *trip) explain(err error) error {
 	return r.seat.To.Redact(failure.Plain())
 }
 
-func (r *trip) leave(delivered bool, receipt *Receipt) {
-	defer receipt.noteReturn(r.exchange.Wrote(), r.unprocessed, r.seat.Reused())
+func (r *trip) leave(delivered, unprocessed bool, receipt *Receipt) {
+	defer receipt.noteReturn(r.exchange.Wrote(), unprocessed, r.seat.Reused())
 	if r.call.Leave(delivered) {
 		r.call.Reset()
-		r.seat, r.exchange, r.unprocessed = conns.Seat{}, exchange.Exchange{}, false
+		r.seat, r.exchange = conns.Seat{}, exchange.Exchange{}
 		trips.Put(r)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/observe"
 )
 
@@ -69,7 +70,7 @@ func authorityOf(req *http.Request) string {
 
 func newServer(scheme, authority string) *server {
 	u := &url.URL{Scheme: scheme, Host: authority}
-	s := &server{origin: observe.OriginOf(u)}
+	s := &server{origin: dial.OriginOf(u)}
 	if s.origin.Host != "" {
 		s.spanAttrs = []attribute.KeyValue{semconv.ServerAddress(exportable(u.Hostname())), semconv.ServerPort(portOf(s.origin))}
 	}

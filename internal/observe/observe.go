@@ -17,9 +17,6 @@ import (
 // Origin is what the pool counts connections by.
 type Origin = dial.Origin
 
-// OriginOf returns the origin of an http or https URL.
-func OriginOf(u *url.URL) Origin { return dial.OriginOf(u) }
-
 // Observer hears of connections. Its methods run on the goroutines of requests,
 // concurrently, under no lock, and hear of the end of a lease once its slot is free.
 type Observer interface {
