@@ -6,13 +6,13 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/conns"
 	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/exchange"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/observe"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // RoundTrip sends one request on at most one connection. It never waits for
@@ -120,7 +120,7 @@ func (t *Transport) send(r *trip, req *http.Request, used *observe.Conn) error {
 // and last err itself.
 func (r *trip) explain(err error) error {
 	r.call.End(call.Ending{Why: call.Failed, Cause: err})
-	aside.Raise(r.call.Cause())
+	task.Repanic(r.call.Cause())
 	err = r.call.Explain(err)
 	failure, ok := err.(httperr.ConnError)
 	switch {

@@ -17,12 +17,12 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/conns"
 	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/exchange"
 	"github.com/silkpool/silkpool/internal/observe"
+	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -111,7 +111,7 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	// Requests may take connections as fast as they are opened, so n also bounds the work.
 	for range max(n, 1) {
 		if opened, err := t.conns.Warm(&c, to, n); !opened {
-			aside.Raise(err)
+			task.Repanic(err)
 			return cmp.Or(t.asRefusal(err, req, to.Key), err)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/silkpool/silkpool/internal/daemon"
-	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/test/daemon"
+	"github.com/silkpool/silkpool/internal/test/testcert"
 )
 
 // site is the running servers: nginx, and a proxy that tunnels to its TLS port alone.

@@ -7,7 +7,7 @@ import (
 	"net/http/httptrace"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // refusingAddr returns an address that refuses connections, and that nobody else

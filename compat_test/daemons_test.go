@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/daemon"
+	"github.com/silkpool/silkpool/internal/test/daemon"
 )
 
 // started ends a test whose program did not start.

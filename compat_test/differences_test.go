@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/internal/socket"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // The tests of this file follow the tables in docs/migrating.md.

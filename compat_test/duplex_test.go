@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 const continueHead = "HTTP/1.1 100 Continue\r\n\r\n"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // peer is the server's end of one connection. It keeps what it reads.

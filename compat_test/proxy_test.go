@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/test/testcert"
 )
 
 func viaProxy(rawURL string, more ...func(*http.Transport)) func(*http.Transport) {

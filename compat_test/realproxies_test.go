@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/test/testcert"
 	"github.com/silkpool/silkpool/proxy"
 )
 

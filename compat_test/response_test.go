@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // reply is two GETs that each get text, with the connection left open.

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // throughReverseProxy puts an httputil.ReverseProxy on the transport under test,

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/test/testcert"
 )
 
 const site = `

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // patience bounds the wait for an event that must come.

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/test/testcert"
 )
 
 var https = scheme("https")

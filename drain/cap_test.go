@@ -8,7 +8,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 var framings = map[string]framing{"length": sized, "chunked": chunked, "close-delimited": closeDelimited}

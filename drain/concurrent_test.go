@@ -9,7 +9,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 func TestConcurrentDrainsAndReadsKeepTheirOwnCounts(t *testing.T) {

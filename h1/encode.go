@@ -11,7 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/silkpool/silkpool/internal/httperr"
-	"github.com/silkpool/silkpool/internal/octet"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 const defaultUserAgent = "Go-http-client/1.1"
@@ -116,7 +116,7 @@ func (r *Request) declaresLength() bool {
 func (r *Request) appendTrailerNames(buf []byte) []byte {
 	var names []string
 	for name := range r.req.Trailer {
-		if octet.IsToken(name) {
+		if syntax.IsToken(name) {
 			names = append(names, http.CanonicalHeaderKey(name))
 		}
 	}
@@ -141,7 +141,7 @@ func (r *Request) appendCallerFields(buf []byte) []byte {
 	}
 	fields := make([]field, 0, 16)
 	for name, values := range r.req.Header {
-		if !isGenerated(name) && octet.IsToken(name) {
+		if !isGenerated(name) && syntax.IsToken(name) {
 			fields = append(fields, field{name, values})
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/net/idna"
 
 	"github.com/silkpool/silkpool/h1"
-	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // The bits of a callerText's shape.
@@ -187,5 +187,5 @@ func (c callerText) differsOnPurpose(err error) bool {
 func mapsWhenDialled(host string) bool {
 	name, _, _ := strings.Cut(host, ":")
 	plain, _ := idna.ToASCII(name)
-	return hostname.ASCII(name) != name && hostname.ASCII(name) != plain
+	return syntax.ASCIIHost(name) != name && syntax.ASCIIHost(name) != plain
 }

@@ -13,10 +13,9 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/silkpool/silkpool/internal/hostname"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/nopcloser"
-	"github.com/silkpool/silkpool/internal/octet"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // Options are the parts of a request that its sender decides.
@@ -73,7 +72,7 @@ type Request struct {
 func (r *Request) Prepare(req *http.Request, opts Options) error {
 	r.req, r.opts, r.closer = req, opts, req.Body
 	r.method = cmp.Or(req.Method, http.MethodGet)
-	if !octet.IsToken(r.method) {
+	if !syntax.IsToken(r.method) {
 		return fmt.Errorf("net/http: invalid method %q", r.method)
 	}
 	if err := r.prepareHost(); err != nil {
@@ -120,7 +119,7 @@ func (r *Request) prepareHost() error {
 // Punycode alone would keep its capitals, and so name another host.
 func asDialled(authority string) string {
 	name, _, _ := strings.Cut(authority, ":")
-	if ascii := hostname.ASCII(name); ascii != name {
+	if ascii := syntax.ASCIIHost(name); ascii != name {
 		return ascii + authority[len(name):]
 	}
 	return authority
@@ -225,11 +224,11 @@ func (r *Request) prepareBody() error {
 // not declared is only dropped.
 func checkTrailer(trailer http.Header, declaring bool) error {
 	for name, values := range trailer {
-		if key := http.CanonicalHeaderKey(name); framesBody(key) || declaring && !octet.IsToken(key) {
+		if key := http.CanonicalHeaderKey(name); framesBody(key) || declaring && !syntax.IsToken(key) {
 			return fmt.Errorf("invalid Trailer key %q", key)
 		}
 		for _, value := range values {
-			if !octet.IsValue(value) {
+			if !syntax.IsValue(value) {
 				return fmt.Errorf("net/http: invalid trailer field value for %q", name)
 			}
 		}

@@ -3,7 +3,7 @@ package h1
 import (
 	"bytes"
 
-	"github.com/silkpool/silkpool/internal/octet"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // fieldLine says where a line of a head or trailer section lies, and what it is.
@@ -36,7 +36,7 @@ func scanLines(lines []fieldLine, data []byte, start int) (_ []fieldLine, end in
 		case l.end == start:
 			return lines, next, true
 		case l.kind == plainField:
-			octet.Capitalize(data[start:], l.colon-start)
+			syntax.Capitalize(data[start:], l.colon-start)
 		}
 		lines, start = append(lines, l), next
 	}
@@ -44,9 +44,9 @@ func scanLines(lines []fieldLine, data []byte, start int) (_ []fieldLine, end in
 
 // scanLine also returns where the next line starts, or -1 if data ends within this one.
 func scanLine(data []byte, start int) (l fieldLine, next int) {
-	colon, kind := start+octet.TokenSize(data[start:]), plainField
+	colon, kind := start+syntax.TokenSize(data[start:]), plainField
 	for colon < len(data) && data[colon] == ' ' {
-		colon, kind = colon+1+octet.TokenSize(data[colon+1:]), spacedField
+		colon, kind = colon+1+syntax.TokenSize(data[colon+1:]), spacedField
 	}
 	switch {
 	case start < len(data) && isSpace(data[start]):
@@ -55,7 +55,7 @@ func scanLine(data []byte, start int) (l fieldLine, next int) {
 		kind = malformedLine
 	}
 
-	end := colon + octet.ValueSize(data[colon:])
+	end := colon + syntax.ValueSize(data[colon:])
 	switch rest := data[end:]; {
 	case len(rest) >= 2 && rest[0] == '\r' && rest[1] == '\n':
 		return fieldLine{start, colon, end, kind}, end + 2

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // probeWait is how long a body may take to show that it is empty.
@@ -43,9 +43,9 @@ func (r *Request) Probe() {
 	}
 	r.mayBeEmpty = false
 	probe := &probedBody{rest: r.body}
-	probe.reading = aside.Go(probe.readAhead)
+	probe.reading = task.Go(probe.readAhead)
 	r.body = probe
-	if aside.Await(probe.reading.Done(), r.req.Context().Done(), probeWait) && len(probe.ahead) == 0 && probe.reading.Err() == io.EOF {
+	if task.Await(probe.reading.Done(), r.req.Context().Done(), probeWait) && len(probe.ahead) == 0 && probe.reading.Err() == io.EOF {
 		r.length, r.chunked = 0, false // the body stays for Send to close, as that may block
 	}
 }
@@ -53,7 +53,7 @@ func (r *Request) Probe() {
 // probedBody gives back what the probe read, and then the rest.
 type probedBody struct {
 	rest    io.Reader
-	reading *aside.Task
+	reading *task.Task
 	ahead   []byte
 }
 

@@ -23,7 +23,7 @@ import (
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
 

@@ -11,8 +11,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/observe"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // retireGrace is how long Close waits for the last count, which runs the user's
@@ -32,9 +32,9 @@ type census struct {
 	mu sync.Mutex // keeps an older snapshot from overwriting a newer one
 
 	registration metric.Registration
-	registered   atomic.Bool        // a collection may begin before registration is set
-	closed       atomic.Bool        // the pool is known to be
-	retire       func() *aside.Task // acts once
+	registered   atomic.Bool       // a collection may begin before registration is set
+	closed       atomic.Bool       // the pool is known to be
+	retire       func() *task.Task // acts once
 }
 
 // snapshot is the pool's Stats, with an entry for each label in use, if only of zeros.
@@ -103,7 +103,7 @@ func (c *census) take() snapshot {
 
 // retireIfEmpty follows the close of the pool and each slot that is freed after
 // it. It returns nil while an exchange is in flight.
-func (c *census) retireIfEmpty() *aside.Task {
+func (c *census) retireIfEmpty() *task.Task {
 	if !c.closed.Load() || c.base.Counts().Total > 0 {
 		return nil
 	}
@@ -112,7 +112,7 @@ func (c *census) retireIfEmpty() *aside.Task {
 
 // beginRetiring takes the last count and unregisters. That needs a goroutine,
 // since a callback cannot unregister itself.
-func (c *census) beginRetiring() *aside.Task {
+func (c *census) beginRetiring() *task.Task {
 	return goReporting(func() {
 		defer c.unregister()
 		c.active.unattended.Store(true)
@@ -138,6 +138,6 @@ func (c *census) awaitRetirement(patience <-chan struct{}) {
 	select {
 	case <-retiring.Done():
 	case <-patience:
-		aside.Await(retiring.Done(), nil, retireGrace)
+		task.Await(retiring.Done(), nil, retireGrace)
 	}
 }

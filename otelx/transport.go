@@ -17,8 +17,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/observe"
+	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -105,7 +105,7 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 // and unregisters the metric callback: at once, or when the last exchange still
 // in flight has ended.
 func (t *Transport) Close() error {
-	defer t.census.awaitRetirement(aside.Now)
+	defer t.census.awaitRetirement(task.ClosedChan)
 	return t.base.Close()
 }
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 func TestABodyWithAFastPathReachesTheTransportAsItIs(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // A resource is closed in one of two ways, and counts as live until Close returns.
@@ -57,8 +57,8 @@ func (p *Pool[K, R]) closeAll(victims []victim[K, R]) (first error) {
 // closeBriefly is for victims that the caller needs nothing from. It reports
 // whether they were closed within bystanderWait. If not, that goes on.
 func (p *Pool[K, R]) closeBriefly(victims ...victim[K, R]) bool {
-	closing := aside.Enter(func() error { return p.closeAll(victims) })
-	done := aside.Await(closing.Done(), nil, bystanderWait)
+	closing := task.Start(func() error { return p.closeAll(victims) })
+	done := task.Await(closing.Done(), nil, bystanderWait)
 	raise(closing.Err())
 	return done
 }
@@ -69,7 +69,7 @@ func (p *Pool[K, R]) closeWithin(ctx context.Context, v victim[K, R]) bool {
 		p.closeVictim(v)
 		return true
 	}
-	closing := aside.Go(func() error { return p.closeVictim(v) })
+	closing := task.Go(func() error { return p.closeVictim(v) })
 	select {
 	case <-closing.Done():
 		raise(closing.Err())

@@ -3,7 +3,7 @@ package pool
 import (
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // Lease is the sole claim to one slot. It ends once, by Release, Discard,
@@ -97,7 +97,7 @@ func (l *Lease[K, R]) DiscardLater(why Reason) {
 	}
 	v := l.pool.condemn(l.slot, why)
 	l.pool.mu.Unlock()
-	aside.Go(func() error { return l.pool.closeVictim(v) })
+	task.Go(func() error { return l.pool.closeVictim(v) })
 }
 
 func (l *Lease[K, R]) discardAndUnlock(why Reason) {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // attempt is one run of an open function. It can outlive its caller.
@@ -74,7 +74,7 @@ func (l *Lease[K, R]) Open(ctx context.Context, open func(context.Context) (R, e
 // raise resumes a panic of the open function. One that it returned as an error
 // is wrapped, and stays an error.
 func raise(err error) {
-	if panicked, ok := err.(*aside.Panic); ok {
+	if panicked, ok := err.(*task.Panic); ok {
 		panic(panicked.Value)
 	}
 }
@@ -132,7 +132,7 @@ func (l *Lease[K, R]) awaitRoom(ctx context.Context, a *attempt[R]) error {
 
 func (p *Pool[K, R]) run(a *attempt[R], open func(context.Context) (R, error)) {
 	var resource R
-	aside.Try(func() (err error) {
+	task.Try(func() (err error) {
 		resource, err = open(a.ctx)
 		return err
 	}, func(err error) {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // Pool lends resources R by key K. It is safe for concurrent use.
@@ -100,7 +100,7 @@ func (p *Pool[K, R]) Done() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.finished {
-		return aside.Now
+		return task.ClosedChan
 	}
 	if p.done == nil {
 		p.done = make(chan struct{})

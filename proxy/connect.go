@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/silkpool/silkpool/h1"
-	"github.com/silkpool/silkpool/internal/dial/redact"
+	"github.com/silkpool/silkpool/internal/redact"
 )
 
 // ConnectError is a proxy's refusal to open a tunnel. The origin was not reached.

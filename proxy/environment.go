@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // FromEnvironment returns a function for Config.Proxy that follows HTTP_PROXY,
@@ -98,10 +98,10 @@ func parseSetting(value string) (_ *url.URL, ok bool) {
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
 		return nil, false
 	}
-	host := hostname.ASCII(u.Hostname())
+	host := syntax.ASCIIHost(u.Hostname())
 	if host == "" {
 		return u, u.Port() != "" // a port on this machine
 	}
 	_, err = netip.ParseAddr(host)
-	return u, err == nil || hostname.IsPlain(host)
+	return u, err == nil || syntax.IsPlainHost(host)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 func TestAPlainOriginIsForwardedInAbsoluteForm(t *testing.T) {

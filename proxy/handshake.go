@@ -10,9 +10,9 @@ import (
 
 	xproxy "golang.org/x/net/proxy"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/dial/custody"
-	"github.com/silkpool/silkpool/internal/dial/redact"
+	"github.com/silkpool/silkpool/internal/redact"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const defaultMaxHeadBytes = 1 << 20
@@ -50,8 +50,8 @@ func (r Route) Handshake(ctx context.Context, conn net.Conn, target string, opts
 	if err == nil {
 		return opened, nil
 	}
-	aside.Raise(err)
-	if err == aside.ErrExited {
+	task.Repanic(err)
+	if err == task.ErrExited {
 		runtime.Goexit()
 	}
 	return nil, err

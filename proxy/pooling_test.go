@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // eachRoute runs test with a proxy of each scheme, for a plain and a secure origin.

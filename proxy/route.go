@@ -13,7 +13,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // Route is the way through one proxy, with one set of credentials. The zero
@@ -62,7 +62,7 @@ func NewRoute(proxyURL *url.URL, secureOrigin bool) (Route, error) {
 	default:
 		return Route{}, fmt.Errorf("proxy: unsupported protocol scheme %q, want http, https, socks5 or socks5h", proxyURL.Scheme)
 	}
-	r.addr = net.JoinHostPort(hostname.ASCII(proxyURL.Hostname()), cmp.Or(proxyURL.Port(), defaultPort))
+	r.addr = net.JoinHostPort(syntax.ASCIIHost(proxyURL.Hostname()), cmp.Or(proxyURL.Port(), defaultPort))
 	return r, nil
 }
 

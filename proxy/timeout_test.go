@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/proxy"
 )
 

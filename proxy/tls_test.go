@@ -8,8 +8,8 @@ import (
 	"net"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 func TestProxyTLSClientConfigKeepsTheClientCertificateFromTheProxy(t *testing.T) {

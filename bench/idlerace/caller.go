@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/test/testcert"
 )
 
 // client is a kind of caller.

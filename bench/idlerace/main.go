@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/slowwire"
+	"github.com/silkpool/silkpool/internal/test/slowwire"
 )
 
 const roundTrip = 20 * time.Millisecond

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/slowwire"
+	"github.com/silkpool/silkpool/internal/test/slowwire"
 )
 
 func TestMain(m *testing.M) { slowwire.RunTests(m) }

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/daemon"
-	"github.com/silkpool/silkpool/internal/testcert"
+	"github.com/silkpool/silkpool/internal/test/daemon"
+	"github.com/silkpool/silkpool/internal/test/testcert"
 )
 
 // server answers every request with 201, and logs its path on a line.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/silkpool/silkpool/internal/daemon"
+	"github.com/silkpool/silkpool/internal/test/daemon"
 )
 
 const rulesFile = "../../docs/alerts.yml"

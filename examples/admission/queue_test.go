@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 const halfSent = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nok"

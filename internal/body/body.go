@@ -13,11 +13,11 @@ import (
 
 	"github.com/silkpool/silkpool/drain"
 	"github.com/silkpool/silkpool/h1"
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/drainlink"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/scratch"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // closeDrainBytes is the cap of Config.DrainOnClose.
@@ -84,7 +84,7 @@ func Stream(resp *http.Response, w Wire) *Body {
 	w.Call.Share()
 	w.Call.Unread.Store(true)
 	b := &Body{resp: resp, gunzip: gunzipIf(w.OffersGzip, resp), stream: &stream{Wire: w}}
-	b.stream.onDrop = aside.OnDrop(b, (*call.Call).Reclaim, w.Call)
+	b.stream.onDrop = task.OnDrop(b, (*call.Call).Reclaim, w.Call)
 	return b
 }
 

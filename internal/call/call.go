@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 type state uint8
@@ -304,7 +304,7 @@ type signal struct {
 
 func (s *signal) wait() <-chan struct{} {
 	if s.fired {
-		return aside.Now
+		return task.ClosedChan
 	}
 	if s.ch == nil {
 		s.ch = make(chan struct{})

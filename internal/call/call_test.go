@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 var (
@@ -172,7 +172,7 @@ func TestLaterEndingsWaitForTheSlotButNotForTheReport(t *testing.T) {
 		f, began := begin(t, headed), time.Now()
 		f.seat.onRelease = func() { time.Sleep(time.Second) }
 		f.seat.onReport = func() { f.End(Ending{}); time.Sleep(time.Hour) }
-		first := aside.Go(func() error { f.Abort(Timeout, errFirst); return nil })
+		first := task.Go(func() error { f.Abort(Timeout, errFirst); return nil })
 		synctest.Wait()
 		if f.End(Ending{}); time.Since(began) != time.Second {
 			t.Errorf("the second ending returned after %v", time.Since(began))
@@ -200,7 +200,7 @@ func TestAFaultInTheHolderStillEndsTheCallAndClosesTheBody(t *testing.T) {
 				if f.seat.onReport = fault; inRelease {
 					f.seat.onRelease = fault
 				}
-				leaving := aside.Go(func() error { f.Leave(false); return nil })
+				leaving := task.Go(func() error { f.Leave(false); return nil })
 				<-leaving.Done()
 				f.End(Ending{}) // would block for ever
 				if leaving.Err() == nil || f.body.closes.Load() != 1 {

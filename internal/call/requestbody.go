@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/nopcloser"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const (
@@ -24,18 +24,18 @@ type Sender interface{ CloseBody() error }
 // requestBody sees to it that a request's body is closed, however the call ends.
 type requestBody struct {
 	closer io.ReadCloser
-	sender Sender      // nil until one has taken charge of the body
-	upload *aside.Task // nil if RoundTrip does the writing
+	sender Sender     // nil until one has taken charge of the body
+	upload *task.Task // nil if RoundTrip does the writing
 }
 
 // SetSender makes s the only one to close the request's body.
 func (c *Call) SetSender(s Sender) { c.request.sender = s }
 
 // Upload runs send, which closes the request's body, on a goroutine of its own.
-func (c *Call) Upload(send func() error) *aside.Task {
+func (c *Call) Upload(send func() error) *task.Task {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.request.upload, c.shared = aside.Go(send), true
+	c.request.upload, c.shared = task.Go(send), true
 	return c.request.upload
 }
 
@@ -44,14 +44,14 @@ func (c *Call) Upload(send func() error) *aside.Task {
 // a Close need not unblock a Read.
 func (r *requestBody) cut() (finished bool) {
 	switch {
-	case r.upload != nil && aside.Await(r.upload.Done(), nil, cutLag):
+	case r.upload != nil && task.Await(r.upload.Done(), nil, cutLag):
 	case r.closer == nil || r.closer == http.NoBody:
 	case nopcloser.Is(r.closer):
 		r.close()
 	default:
-		closing := aside.Enter(r.close)
-		finished = aside.Await(closing.Done(), nil, closeWait)
-		aside.Raise(closing.Err())
+		closing := task.Start(r.close)
+		finished = task.Await(closing.Done(), nil, closeWait)
+		task.Repanic(closing.Err())
 		return finished
 	}
 	return true
@@ -60,7 +60,7 @@ func (r *requestBody) cut() (finished bool) {
 func (r *requestBody) cutLater() {
 	if r.upload.Running() {
 		go func() {
-			defer aside.Contain()
+			defer task.Contain()
 			r.cut()
 		}()
 	}

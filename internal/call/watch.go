@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const (
@@ -38,7 +38,7 @@ func (c *Call) Arm(a Alarm, d time.Duration, ring func()) {
 	defer c.mu.Unlock()
 	if c.state != ended {
 		c.arm(a, d, func() {
-			defer aside.Contain()
+			defer task.Contain()
 			ring()
 		})
 	}
@@ -51,7 +51,7 @@ func (c *Call) AwaitHead(limit time.Duration, cause error) {
 	defer c.mu.Unlock()
 	if c.disarm(headAlarm); limit > 0 && c.state == sent && c.cause == nil {
 		c.arm(headAlarm, limit, func() {
-			defer aside.Contain()
+			defer task.Contain()
 			c.AbortUnlessHeaded(ReasonFor(cause), cause)
 		})
 	}
@@ -83,7 +83,7 @@ func (c *Call) stopWatching() {
 type watchers struct{ context, cancel func() }
 
 func (c *Call) contextEnded() {
-	defer aside.Contain()
+	defer task.Contain()
 	c.Abort(ReasonFor(c.Context.Err()), context.Cause(c.Context))
 }
 
@@ -94,7 +94,7 @@ func (c *Call) watchCancel() {
 }
 
 func (c *Call) awaitCancel() {
-	defer aside.Contain()
+	defer task.Contain()
 	c.mu.Lock()
 	released := c.released.wait()
 	c.mu.Unlock()
@@ -124,7 +124,7 @@ func (c *Call) canceled() {
 // Check returns an error if the caller has given up. It asks the context and
 // Request.Cancel themselves, since their watchers may not have run yet.
 func (c *Call) Check() error {
-	if c.cancel != nil && aside.IsClosed(c.cancel) {
+	if c.cancel != nil && task.IsClosed(c.cancel) {
 		c.canceled()
 		return c.Cause()
 	}
@@ -141,7 +141,7 @@ func (c *Call) Explain(err error) error {
 	// The context may expire just before Client.Timeout's own timer fires, and
 	// http.Client names its Timeout in the error only if that has.
 	if ended == context.DeadlineExceeded && c.cancel != nil {
-		aside.Await(c.cancel, nil, clientTimeoutLag)
+		task.Await(c.cancel, nil, clientTimeoutLag)
 	}
 	return context.Cause(c.Context)
 }

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/internal/socket"
+	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -61,11 +61,11 @@ func (c *conn) unsetUser(user *call.Call) {
 // the pool would raise a bare one even with the caller gone, and end the process.
 func (s *Set) connect(ctx context.Context, to dial.Target) (c *conn, err error) {
 	var link dial.Link
-	aside.Try(func() (err error) {
+	task.Try(func() (err error) {
 		link, err = s.opts.Router.Connect(ctx, to)
 		return err
 	}, func(result error) { err = result })
-	if _, panicked := err.(*aside.Panic); panicked {
+	if _, panicked := err.(*task.Panic); panicked {
 		return nil, fmt.Errorf("%w", err)
 	} else if err != nil {
 		return nil, err
@@ -105,11 +105,11 @@ func (c *conn) lifeLeft() time.Duration {
 func (s *Set) closeConn(c *conn, why pool.Reason) error {
 	var hurry <-chan struct{}
 	if why == pool.PoolClosed {
-		hurry = aside.Now // no opening can follow, so there is no bound left to keep
+		hurry = task.ClosedChan // no opening can follow, so there is no bound left to keep
 	}
 	_, err := c.sock.Close(hurry)
 	if s.noteGone(c, why); why == pool.OpenedLate {
-		defer aside.Contain()
+		defer task.Contain()
 		s.news.tell() // it held no slot, and no caller is left to tell
 	}
 	return err

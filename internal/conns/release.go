@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/h1"
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -62,7 +62,7 @@ func (seat *Seat) discard(why pool.Reason) {
 	if sock := seat.lease.Resource.sock; sock.Foreign() {
 		hurry := seat.call.Interrupted()
 		if why == pool.Reason(reasonStale) {
-			hurry = aside.Now
+			hurry = task.ClosedChan
 		}
 		if done, _ := sock.Close(hurry); !done {
 			seat.lease.DiscardLater(why)

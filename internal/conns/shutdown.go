@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const (
@@ -56,42 +56,42 @@ func (s *Set) Close() error {
 
 // tellBriefly keeps an observer that blocks from holding up Close.
 func (s *Set) tellBriefly() {
-	telling := aside.Enter(func() error {
+	telling := task.Start(func() error {
 		s.news.tell()
 		return nil
 	})
-	aside.Await(telling.Done(), nil, abortWait)
-	aside.Raise(telling.Err())
+	task.Await(telling.Done(), nil, abortWait)
+	task.Repanic(telling.Err())
 }
 
 // Shutdown closes the Set and awaits its calls. If ctx ends first, it aborts them.
 func (s *Set) Shutdown(ctx context.Context) error {
 	// Closes and aborts run aside, since they lead to the caller's connections and observers.
-	closing := aside.Enter(s.Close)
+	closing := task.Start(s.Close)
 	for _, step := range []<-chan struct{}{closing.Done(), s.pool.Done()} {
 		select {
 		case <-step:
 		case <-ctx.Done():
 		}
 	}
-	if aside.Await(closing.Done(), nil, abortWait) && s.pool.Counts().Total == 0 {
+	if task.Await(closing.Done(), nil, abortWait) && s.pool.Counts().Total == 0 {
 		return closing.Err()
 	}
-	var aborts []*aside.Task
+	var aborts []*task.Task
 	s.eachCall(func(c *call.Call) {
 		c.Share()
-		aborts = append(aborts, aside.Go(func() error {
+		aborts = append(aborts, task.Go(func() error {
 			c.Abort(reasonAborted, httperr.ErrAborted)
 			return nil
 		}))
 	})
 	for _, abort := range aborts {
-		if !aside.Await(abort.Done(), nil, abortWait) {
+		if !task.Await(abort.Done(), nil, abortWait) {
 			return context.Cause(ctx)
 		}
 	}
 	if s.pool.Counts().Total > 0 { // an opening frees its own slot, on its caller's goroutine
-		aside.Await(s.pool.Done(), nil, abortWait)
+		task.Await(s.pool.Done(), nil, abortWait)
 	}
 	return context.Cause(ctx)
 }

@@ -27,7 +27,7 @@ type Link struct {
 
 // Connect opens a connection to a target of this Router. Unless it succeeds, it
 // leaves no socket open. A panic or a runtime.Goexit in the caller's code either
-// passes through it or comes back as the error that package aside makes of it.
+// passes through it or comes back as the error that package task makes of it.
 func (r *Router) Connect(ctx context.Context, to Target) (Link, error) {
 	d := opening{Router: r, to: to}
 	if err := d.connect(ctx); err != nil {

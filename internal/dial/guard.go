@@ -3,8 +3,6 @@ package dial
 import (
 	"net/netip"
 	"strconv"
-
-	"github.com/silkpool/silkpool/internal/hostname"
 )
 
 // guard is Config.AllowAddr. A nil guard allows everything.
@@ -30,7 +28,7 @@ func (g guard) checkProxied(origin Origin) error {
 		return nil
 	}
 	port, err := strconv.ParseUint(origin.Port, 10, 16)
-	ips, ok := hostname.Addrs(origin.Host)
+	ips, ok := hostAddrs(origin.Host)
 	if err != nil || !ok {
 		return errUncheckable
 	}

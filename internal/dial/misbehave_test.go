@@ -16,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/httperr"
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/task"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // hookedConn calls at with the name of each method that is called. Close closes first.
@@ -201,11 +201,11 @@ func TestACallbackThatPanicsOrExitsLosesNoSocket(t *testing.T) {
 					panic(site)
 				}
 			})
-			task := aside.Go(func() error { return open(t.Context()) })
-			<-task.Done()
-			p, panicked := errors.AsType[*aside.Panic](task.Err())
-			if exits && !errors.Is(task.Err(), aside.ErrExited) || !exits && (!panicked || p.Value != site) {
-				t.Errorf("exits %t: got %v", exits, task.Err())
+			running := task.Go(func() error { return open(t.Context()) })
+			<-running.Done()
+			p, panicked := errors.AsType[*task.Panic](running.Err())
+			if exits && !errors.Is(running.Err(), task.ErrExited) || !exits && (!panicked || p.Value != site) {
+				t.Errorf("exits %t: got %v", exits, running.Err())
 			}
 			made.awaitClosed(t)
 		}
@@ -228,12 +228,12 @@ func TestSocketsCloseWhileACallbackBlocks(t *testing.T) {
 				panic("Close")
 			}
 		})
-		task := aside.Go(func() error { return open(ctx) })
+		running := task.Go(func() error { return open(ctx) })
 		<-ctx.Done()
 		made.awaitClosed(t)
 		close(release)
-		if <-task.Done(); !errors.Is(task.Err(), context.Canceled) {
-			t.Errorf("got %v", task.Err())
+		if <-running.Done(); !errors.Is(running.Err(), context.Canceled) {
+			t.Errorf("got %v", running.Err())
 		}
 		made.awaitClosed(t)
 	})

@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // Origin is a scheme, a lower-case host in ASCII, and an effective port.
@@ -20,7 +20,7 @@ type Origin struct {
 func OriginOf(u *url.URL) Origin {
 	host, port, ok := splitUsual(u.Host)
 	if !ok {
-		host, port = strings.ToLower(hostname.ASCII(u.Hostname())), u.Port()
+		host, port = strings.ToLower(syntax.ASCIIHost(u.Hostname())), u.Port()
 	}
 	o := Origin{Secure: u.Scheme == "https", Host: host, Port: "80"}
 	if port != "" {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // ParseOrigin reads a key of Config.Origins. Its errors repeat nothing of text,
@@ -32,7 +32,7 @@ func ParseOrigin(text string) (Origin, error) {
 	if o.Host == "" {
 		return Origin{}, notAnOrigin("has no host")
 	}
-	if _, err := netip.ParseAddr(o.Host); !hostname.IsPlain(o.Host) && (err != nil || authority[0] != '[') {
+	if _, err := netip.ParseAddr(o.Host); !syntax.IsPlainHost(o.Host) && (err != nil || authority[0] != '[') {
 		return Origin{}, notAnOrigin("has a malformed host")
 	}
 	return o, nil

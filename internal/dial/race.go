@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/dial/custody"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // turn is how long an address may be silent before the next is tried (RFC 8305).
@@ -30,7 +30,7 @@ type race struct {
 
 // attempt is the connect to one address.
 type attempt struct {
-	*aside.Task
+	*task.Task
 	addr   netip.AddrPort
 	cancel context.CancelFunc
 
@@ -98,7 +98,7 @@ func (r *race) startNext(ctx context.Context) bool {
 func (r *race) start(ctx context.Context, addr netip.AddrPort) {
 	a := &attempt{addr: addr}
 	ctx, a.cancel = context.WithCancel(ctx)
-	a.Task = aside.Go(func() (err error) {
+	a.Task = task.Go(func() (err error) {
 		if a.conn, err = r.connect(ctx, addr); err == nil {
 			a.keep = context.AfterFunc(ctx, func() { a.conn.Close() })
 		}
@@ -127,7 +127,7 @@ func (r *race) await(ctx context.Context, turnOver <-chan time.Time) *attempt {
 // settle waits for the socket of an attempt whose context has ended to close,
 // unless a hook holds the attempt up.
 func (a *attempt) settle() {
-	if aside.Await(a.Done(), nil, custody.CloseWait) && a.conn != nil {
+	if task.Await(a.Done(), nil, custody.CloseWait) && a.conn != nil {
 		a.conn.Close()
 	}
 }

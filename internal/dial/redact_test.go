@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 func TestRedact(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/dial/custody"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // containedResolver returns a resolver like given, whose Dial and connections
@@ -55,12 +55,12 @@ func endingOnResolverCrash(ctx context.Context) (context.Context, context.Cancel
 }
 
 func (end lookup) call(f func() error) error {
-	task := aside.Go(f)
-	<-task.Done()
-	if end != nil && custody.Crashed(task.Err()) {
-		end(task.Err())
+	running := task.Go(f)
+	<-running.Done()
+	if end != nil && custody.Crashed(running.Err()) {
+		end(running.Err())
 	}
-	return task.Err()
+	return running.Err()
 }
 
 // dnsConn contains the methods that a resolver calls.

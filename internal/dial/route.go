@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/silkpool/silkpool/internal/dial/redact"
-	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/redact"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // Key says which requests may share a connection.
@@ -91,7 +91,7 @@ func (to *Target) Proxied() bool { return to.proxy != nil }
 
 // host is the origin's name as dialers and proxies are given it: in ASCII, but
 // unlike Origin.Host in the URL's own case, as with net/http.
-func (to *Target) host() string { return hostname.ASCII((&url.URL{Host: to.authority}).Hostname()) }
+func (to *Target) host() string { return syntax.ASCIIHost((&url.URL{Host: to.authority}).Hostname()) }
 
 func (to *Target) originAddr() string { return net.JoinHostPort(to.host(), to.Key.Origin.Port) }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/hostname"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 func routers(t testing.TB) map[string]*Router {
@@ -97,7 +97,7 @@ func FuzzSplitUsualAgreesWithPackageURL(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, authority string) {
 		u := url.URL{Host: authority}
-		if host, port, ok := splitUsual(authority); ok && (host != strings.ToLower(hostname.ASCII(u.Hostname())) || port != u.Port()) {
+		if host, port, ok := splitUsual(authority); ok && (host != strings.ToLower(syntax.ASCIIHost(u.Hostname())) || port != u.Port()) {
 			t.Errorf("%q: %q and %q", authority, host, port)
 		}
 	})

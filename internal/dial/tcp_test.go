@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // diary is a list that hooks add to from any goroutine.

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 type wholeSession struct{ *tls.Conn }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 func caching(cache tls.ClientSessionCache) *tls.Config {

@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/scratch"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // response wins over a write error and full duplex works.
 type upload struct {
 	x       *Exchange
-	task    *aside.Task
+	task    *task.Task
 	sent    atomic.Bool // the request's last byte is written
 	awaited bool        // the response has spent its uploadGrace
 
@@ -49,7 +49,7 @@ func (x *Exchange) startUpload() {
 		w = fileUpload{u, sink}
 	}
 	u.task = x.call.Upload(func() error {
-		aside.Try(func() error {
+		task.Try(func() error {
 			defer x.out.CloseBody() // Send has not, if it panics or exits
 			return x.out.Send(w, encoded)
 		}, u.end)
@@ -109,7 +109,7 @@ func (u *upload) markSent() {
 // end acts on the result of Send. Once the last byte is written the server has a
 // whole request, and the body's Read or Close can no longer spoil the response.
 func (u *upload) end(err error) {
-	_, panicked := errors.AsType[*aside.Panic](err)
+	_, panicked := errors.AsType[*task.Panic](err)
 	switch {
 	case err == nil:
 		u.markSent()
@@ -167,7 +167,7 @@ func (x *Exchange) awaitRequestSent() bool {
 	}
 	if !u.awaited && u.task.Running() {
 		u.awaited = true
-		aside.Await(u.task.Done(), x.call.Interrupted(), uploadGrace)
+		task.Await(u.task.Done(), x.call.Interrupted(), uploadGrace)
 	}
 	return u.sent.Load()
 }

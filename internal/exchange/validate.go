@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/silkpool/silkpool/internal/octet"
+	"github.com/silkpool/silkpool/internal/syntax"
 )
 
 // Validate makes net/http's checks on a request, in its order and in its words.
@@ -26,7 +26,7 @@ func Validate(req *http.Request) error {
 		return err
 	}
 	switch {
-	case req.Method != "" && !octet.IsToken(req.Method):
+	case req.Method != "" && !syntax.IsToken(req.Method):
 		return fmt.Errorf("net/http: invalid method %q", req.Method)
 	case req.URL.Host == "":
 		return errors.New("http: no Host in request URL")
@@ -39,11 +39,11 @@ func validateFields(section string, fields http.Header) error {
 		return nil
 	}
 	for name, values := range fields {
-		if !octet.IsToken(name) {
+		if !syntax.IsToken(name) {
 			return fmt.Errorf("net/http: invalid %s field name %q", section, name)
 		}
 		for _, value := range values {
-			if !octet.IsValue(value) {
+			if !syntax.IsValue(value) {
 				// The value may be a secret.
 				return fmt.Errorf("net/http: invalid %s field value for %q", section, name)
 			}

@@ -4,16 +4,47 @@ package scratch
 
 import "sync"
 
-// Size holds a full TLS record, and most API replies whole.
-const Size = 16 << 10
+// The sizes of buffers.
+const (
+	SmallSize = 1 << 10   // for a read that may wait long, as on an event stream
+	Size      = 16 << 10  // holds a full TLS record, and most API replies whole
+	LargeSize = 128 << 10 // for a download on which each read is dear
+)
 
-// Buffer is one recyclable buffer. Its contents are arbitrary.
+// Buffer is a recyclable buffer of the usual size. Its contents are arbitrary.
 type Buffer [Size]byte
 
-var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+var (
+	smallBuffers = sync.Pool{New: func() any { return new([SmallSize]byte) }}
+	buffers      = sync.Pool{New: func() any { return new(Buffer) }}
+	largeBuffers = sync.Pool{New: func() any { return new([LargeSize]byte) }}
+)
 
 // Get returns a buffer that nothing else refers to.
 func Get() *Buffer { return buffers.Get().(*Buffer) }
 
 // Put takes a buffer back. In doubt, drop the buffer instead.
 func Put(b *Buffer) { buffers.Put(b) }
+
+// GetSlice returns the smallest kind of buffer that holds n bytes, or else the largest.
+func GetSlice(n int) []byte {
+	switch {
+	case n <= SmallSize:
+		return smallBuffers.Get().(*[SmallSize]byte)[:]
+	case n <= Size:
+		return Get()[:]
+	}
+	return largeBuffers.Get().(*[LargeSize]byte)[:]
+}
+
+// PutSlice takes back a whole buffer. It drops a slice of any other length.
+func PutSlice(b []byte) {
+	switch len(b) {
+	case SmallSize:
+		smallBuffers.Put((*[SmallSize]byte)(b))
+	case Size:
+		Put((*Buffer)(b))
+	case LargeSize:
+		largeBuffers.Put((*[LargeSize]byte)(b))
+	}
+}

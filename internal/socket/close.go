@@ -3,7 +3,7 @@ package socket
 import (
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const (
@@ -22,19 +22,19 @@ const (
 // to return, but only briefly once hurry is closed, and reports whether it has.
 func (s *Conn) Close(hurry <-chan struct{}) (done bool, err error) {
 	if s.isTLS() && !s.closed.Load() {
-		goodbye := aside.Enter(func() error {
+		goodbye := task.Start(func() error {
 			for _, session := range s.sessions {
 				session.CloseWrite() // the peer may well be gone; only the close below counts
 			}
 			return nil
 		})
-		aside.Await(goodbye.Done(), nil, goodbyeWait)
+		task.Await(goodbye.Done(), nil, goodbyeWait)
 	}
 	if err := s.Abort(); s.kernel {
 		return true, err
 	}
-	if s.closing.Running() && !aside.Await(s.closing.Done(), hurry, closeLimit) {
-		aside.Await(s.closing.Done(), nil, closeWait)
+	if s.closing.Running() && !task.Await(s.closing.Done(), hurry, closeLimit) {
+		task.Await(s.closing.Done(), nil, closeWait)
 	}
 	return !s.closing.Running(), s.closing.Err()
 }
@@ -49,7 +49,7 @@ func (s *Conn) Abort() error {
 	case s.kernel:
 		return s.base.Close()
 	default:
-		s.closing = aside.Enter(s.base.Close)
+		s.closing = task.Start(s.base.Close)
 		close(s.dead)
 	}
 	return nil

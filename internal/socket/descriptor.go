@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"syscall"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // maxWrappers ends the search in a wrapper that leads back to itself.
@@ -13,7 +13,7 @@ const maxWrappers = 8
 
 // descriptorOf returns the descriptor that c rests on, or nil if none shows.
 func descriptorOf(c net.Conn) syscall.RawConn {
-	defer aside.Contain() // a wrapper may inherit these methods from a nil field
+	defer task.Contain() // a wrapper may inherit these methods from a nil field
 	for depth := 0; CanPeek && c != nil && depth < maxWrappers; depth++ {
 		switch layer := c.(type) {
 		case syscall.Conn:

@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/silkpool/silkpool/internal/aside"
 	"github.com/silkpool/silkpool/internal/scratch"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // pendingRead is a read that runs aside, into a buffer of its own so that it can
@@ -16,7 +16,7 @@ import (
 // returns early the connection is spoilt. Otherwise it gets the first byte of the
 // next response.
 type pendingRead struct {
-	*aside.Task
+	*task.Task
 	pooled *scratch.Buffer // nil while parked, so that idling holds no buffer
 	one    [1]byte
 	got    []byte
@@ -32,7 +32,7 @@ func (s *Conn) readAside(p []byte) (int, error) {
 	if r == nil {
 		r = &pendingRead{pooled: scratch.Get()}
 		into := r.pooled[:min(len(p), scratch.Size)]
-		r.Task = aside.Go(func() error { return r.fill(s, into) })
+		r.Task = task.Go(func() error { return r.fill(s, into) })
 		s.pending = r
 	}
 	select {
@@ -59,7 +59,7 @@ func (r *pendingRead) fill(s *Conn, into []byte) error {
 func (s *Conn) park() {
 	r := new(pendingRead)
 	s.pending = r
-	r.Task = aside.Enter(func() error {
+	r.Task = task.Start(func() error {
 		defer func() {
 			// Closing here, and not at the next checkout, frees the descriptor, and keeps
 			// a connection of one testing/synctest bubble from being touched in another.
@@ -79,7 +79,7 @@ func (s *Conn) parkedQuiet() bool {
 		if tries == recordTries {
 			return false
 		}
-		aside.Await(r.Done(), nil, recordWait)
+		task.Await(r.Done(), nil, recordWait)
 	}
 	runtime.Gosched() // let a read that has been woken say so
 	return !r.decided.Swap(true)

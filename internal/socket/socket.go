@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // Conn is a connection that serves one exchange at a time. One goroutine may
@@ -43,7 +43,7 @@ type Conn struct {
 	closed  atomic.Bool
 	dead    chan struct{} // closed with a foreign connection, to wake its reader
 	closeMu sync.Mutex
-	closing *aside.Task // the Close of a foreign connection
+	closing *task.Task // the Close of a foreign connection
 }
 
 // New takes charge of c.

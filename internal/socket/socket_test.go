@@ -7,8 +7,8 @@ import (
 	"net"
 	"testing"
 
-	"github.com/silkpool/silkpool/internal/testcert"
-	"github.com/silkpool/silkpool/internal/wiretest"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // sleepyConn stands for a read that the scheduler has not woken yet.

@@ -10,7 +10,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/aside"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // CloseWait bounds the wait for a close that the caller's code may hold up.
@@ -18,7 +18,7 @@ const CloseWait = 100 * time.Millisecond
 
 // Run runs step, and closes conn unless step succeeds before ctx ends. A step
 // that is still running then is left behind, so what it writes may be read only
-// after a nil result. A panic or an exit comes back as package aside reports it.
+// after a nil result. A panic or an exit comes back as package task reports it.
 func Run(ctx context.Context, conn net.Conn, step func() error) error {
 	err := Call(ctx, step)
 	if err != nil {
@@ -38,13 +38,13 @@ func Notify(ctx context.Context, conn net.Conn, hook func()) error {
 
 // Call is Run for a step whose connection is closed by someone else.
 func Call(ctx context.Context, step func() error) error {
-	task := aside.Go(step)
+	running := task.Go(step)
 	select {
-	case <-task.Done():
+	case <-running.Done():
 	case <-ctx.Done():
 	}
-	err := task.Err()
-	if _, panicked := err.(*aside.Panic); !panicked && ctx.Err() != nil {
+	err := running.Err()
+	if _, panicked := err.(*task.Panic); !panicked && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
@@ -53,17 +53,17 @@ func Call(ctx context.Context, step func() error) error {
 // Close closes conn, whatever its Close method does. It goes beneath TLS, whose
 // close_notify could wait for seconds on a peer that does not read.
 func Close(conn net.Conn) {
-	task := aside.Enter(func() error {
+	running := task.Start(func() error {
 		if session, ok := conn.(*tls.Conn); ok {
 			return session.NetConn().Close()
 		}
 		return conn.Close()
 	})
-	aside.Await(task.Done(), nil, CloseWait)
+	task.Await(running.Done(), nil, CloseWait)
 }
 
 // Crashed reports whether err stands for a panic or a runtime.Goexit.
 func Crashed(err error) bool {
-	_, panicked := errors.AsType[*aside.Panic](err)
-	return panicked || errors.Is(err, aside.ErrExited)
+	_, panicked := errors.AsType[*task.Panic](err)
+	return panicked || errors.Is(err, task.ErrExited)
 }

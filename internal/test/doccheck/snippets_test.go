@@ -1,0 +1,108 @@
+// Package doccheck keeps the documentation true to the code.
+package doccheck
+
+import (
+	"encoding/json"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	root   = "../../.."
+	module = "github.com/silkpool/silkpool"
+)
+
+var (
+	goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
+	link    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+
+	// importable is what a snippet may use without an import of its own.
+	importable = strings.Fields(`bytes context crypto/tls crypto/x509 errors fmt io log log/slog net net/http
+		net/http/httptrace net/netip net/url os strings sync sync/atomic time
+		go.opentelemetry.io/otel go.opentelemetry.io/otel/metric go.opentelemetry.io/otel/trace
+		go.opentelemetry.io/otel/propagation go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp ` +
+		module + " " + module + "/drain " + module + "/proxy " + module + "/otelx " + module + "/pool " + module + "/pool/multiplex")
+)
+
+// pages maps the path of each Markdown page to its text.
+func pages(t *testing.T) map[string]string {
+	names, _ := filepath.Glob(root + "/docs/*.md")
+	texts := map[string]string{}
+	for _, name := range append(names, root+"/README.md", root+"/CHANGELOG.md", root+"/CONTRIBUTING.md", root+"/SECURITY.md") {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts[name] = string(text)
+	}
+	return texts
+}
+
+// TestSnippetsCompile builds each Go block, a list of declarations, as a package
+// that an overlay places inside the module.
+func TestSnippetsCompile(t *testing.T) {
+	dir := t.TempDir()
+	overlay := map[string]string{}
+	args := []string{"build", "-overlay", filepath.Join(dir, "overlay.json")}
+	for page, text := range pages(t) {
+		if filepath.Base(page) == "sdks.md" {
+			continue // its code needs the SDKs, so compat_test/sdk checks it
+		}
+		for i, block := range goBlock.FindAllStringSubmatch(text, -1) {
+			name := fmt.Sprintf("%s%d", strings.TrimSuffix(filepath.Base(page), ".md"), i+1)
+			inModule, _ := filepath.Abs(filepath.Join(name, "snippet.go"))
+			overlay[inModule] = filepath.Join(dir, name+".go")
+			writeFile(t, overlay[inModule], withImports(t, name, block[1]))
+			args = append(args, "./"+name)
+		}
+	}
+	if len(overlay) == 0 {
+		t.Fatal("found no snippet")
+	}
+	encoded, _ := json.Marshal(struct{ Replace map[string]string }{overlay})
+	writeFile(t, args[2], string(encoded))
+	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		t.Errorf("%v:\n%s", err, output)
+	}
+}
+
+func withImports(t *testing.T, name, snippet string) string {
+	const clause = "package snippet\n"
+	file, err := parser.ParseFile(token.NewFileSet(), name, clause+snippet, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := clause
+	for _, pkg := range importable {
+		if len(file.Imports) == 0 && slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == path.Base(pkg) }) {
+			source += fmt.Sprintf("import %q\n", pkg)
+		}
+	}
+	return source + snippet
+}
+
+func writeFile(t *testing.T, name, text string) {
+	if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestLinksLeadToFiles(t *testing.T) {
+	for page, text := range pages(t) {
+		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+)
+
+// fault is what the server does wrong with one request.
+type fault int
+
+const (
+	noFault     fault = iota
+	resetFirst        // before reading the body
+	closeFirst        // instead of answering
+	cutReply          // somewhere within it
+	stallReply        // somewhere within it, until the client hangs up
+	addImpostor       // a second response, in the same segment
+	addNoise          // later, racing the next request
+	closeIdle         // racing the next request
+	answerEarly       // and leave the upload unread
+	faults
+)
+
+// chaosPlan is all that happens to one request. Client and server each derive it
+// from the request's number.
+type chaosPlan struct {
+	id        int
+	origin    int
+	fault     fault
+	whim      whim
+	upload    int // its size; the server's reply is shaped by the fields below
+	streamed  bool
+	replySize int
+	chunked   bool
+	gzipped   bool
+	at        float64 // how far into the reply a fault or a whim strikes
+}
+
+func planFor(id int) chaosPlan {
+	r := rand.New(rand.NewPCG(*chaosSeed, uint64(id)))
+	size := func() int { return r.IntN([]int{1, 20, 20, 500, 500, 500, 500, 40_000}[r.IntN(8)]) }
+	p := chaosPlan{
+		id: id, origin: r.IntN(64), upload: size() * r.IntN(2), streamed: r.IntN(4) == 0,
+		replySize: size(), chunked: r.IntN(3) == 0, gzipped: r.IntN(100) == 0, at: r.Float64(),
+	}
+	if r.IntN(12) == 0 {
+		p.fault = 1 + fault(r.IntN(int(faults-1)))
+	}
+	if r.IntN(6) == 0 {
+		p.whim = 1 + whim(r.IntN(int(whims-1)))
+	}
+	p.streamed = p.streamed || p.whim >= callbackPanics
+	switch {
+	case p.fault == stallReply && !p.whim.interrupts():
+		p.whim = cancelContext
+	case p.fault == addImpostor:
+		p.replySize %= 500 // so that all of it has arrived before the next checkout
+	}
+	return p
+}
+
+// payload differs for every request, so that it cannot pass for another's.
+func (p chaosPlan) payload() string {
+	unit := strconv.Itoa(p.id) + ";"
+	return strings.Repeat(unit, p.replySize/len(unit)+1)[:p.replySize]
+}
+
+func (p chaosPlan) reply() string {
+	head, body := fmt.Sprintf("HTTP/1.1 200 OK\r\nId: %d\r\n", p.id), p.payload()
+	if p.gzipped {
+		head, body = head+"Content-Encoding: gzip\r\n", gzipped(body)
+	}
+	if p.chunked && body != "" {
+		return fmt.Sprintf("%sTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", head, len(body), body)
+	}
+	return fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", head, len(body), body)
+}
+
+// chaosLedger records what became of each request, by its number.
+type chaosLedger []struct {
+	arrivals             atomic.Int32 // at the server
+	written              atomic.Bool  // seen only by wrapped plain connections
+	notSent, unprocessed bool         // by its Receipt
+}
+
+// chaosID reads the number from the start of a request, "POST /00000042".
+func chaosID(start []byte) (id int, ok bool) {
+	if len(start) < chaosPrefix || !strings.HasPrefix(string(start[:chaosPrefix]), "POST /") {
+		return 0, false
+	}
+	id, err := strconv.Atoi(string(start[len("POST /"):chaosPrefix]))
+	return id, err == nil
+}
+
+const chaosPrefix = len("POST /00000000")
+
+func (l chaosLedger) serve(c *wiretest.Conn) {
+	for {
+		start, _ := c.R.Peek(chaosPrefix)
+		id, ok := chaosID(start)
+		if !ok {
+			return
+		}
+		l[id].arrivals.Add(1)
+		if req := c.Head(); req == nil || !misbehave(c, planFor(id), req.Body) {
+			return
+		}
+	}
+}
+
+// misbehave answers one request, and reports whether to wait for another.
+func misbehave(c *wiretest.Conn, p chaosPlan, upload io.Reader) bool {
+	reply := p.reply()
+	switch p.fault {
+	case resetFirst:
+		c.Reset()
+		return false
+	case answerEarly:
+		c.Send(reply)
+		return false
+	}
+	if n, err := io.Copy(io.Discard, upload); err != nil || n != int64(p.upload) || p.fault == closeFirst {
+		return false
+	}
+	cut := int(p.at * float64(len(reply)))
+	switch p.fault {
+	case cutReply:
+		c.Send(reply[:cut])
+	case stallReply:
+		c.Send(reply[:cut])
+		c.AwaitClose()
+	case addImpostor:
+		return c.Send(reply + impostor)
+	case addNoise:
+		return c.Send(reply) && c.Send("noise\r\n")
+	case closeIdle:
+		c.Send(reply)
+	default:
+		return c.Send(reply[:cut]) && c.Send(reply[cut:])
+	}
+	return false
+}

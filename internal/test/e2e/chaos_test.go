@@ -1,0 +1,314 @@
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/task"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+)
+
+var (
+	chaosRequests = flag.Int("chaos.requests", 4000, "how many requests TestChaos sends")
+	chaosSeed     = flag.Uint64("chaos.seed", 1, "the seed of TestChaos")
+)
+
+// chaosCallers is also every limit, so that one slot held too long is a refusal.
+const chaosCallers = 6
+
+// whim is what a caller does instead of reading its response to the end.
+type whim int
+
+const (
+	noWhim whim = iota
+	cancelContext
+	cancelChannel
+	clientTimeout
+	cancelFirst
+	closeUnread
+	closeDuringRead
+	drainRest
+	abandon
+	callbackPanics
+	callbackExits
+	callbackBlocks // until the request has been cancelled and has returned
+	whims
+)
+
+func (w whim) interrupts() bool { return cancelContext <= w && w <= cancelFirst }
+
+// TestChaos has servers and callers misbehave at random. The seed fixes what
+// each does to each request; how their timing meets is left to the scheduler.
+func TestChaos(t *testing.T) {
+	wiretest.Listen(t).Close() // the poller's own descriptors stay open for good
+	before := openDescriptors()
+	ledger := make(chaosLedger, *chaosRequests)
+	var next atomic.Int64
+	for _, mode := range []chaosMode{
+		{name: "sockets", until: 3},
+		{name: "sockets, FinishOpenings", until: 5, finishOpenings: true},
+		{name: "sockets, partitions", until: 6, partitions: true},
+		{name: "sockets, partitions, FinishOpenings", until: 8, partitions: true, finishOpenings: true},
+		{name: "wrappers", until: 9, wrapped: true},
+		{name: "wrappers, partitions, FinishOpenings", until: 10, wrapped: true, partitions: true, finishOpenings: true},
+	} {
+		t.Run(mode.name, func(t *testing.T) {
+			run := newChaosRun(t, ledger, mode)
+			last := int64(len(ledger) * mode.until / 10)
+			var callers sync.WaitGroup
+			for caller := range chaosCallers {
+				callers.Go(func() {
+					for id := next.Add(1) - 1; id < last && !t.Failed(); id = next.Add(1) - 1 {
+						run.call(planFor(int(id)), caller)
+					}
+				})
+			}
+			callers.Wait()
+			next.Store(last)
+			run.finish()
+		})
+	}
+
+	notSent, unprocessed := 0, 0
+	for id := range ledger {
+		entry := &ledger[id]
+		if arrivals := entry.arrivals.Load(); arrivals > 1 || entry.notSent && (arrivals > 0 || entry.written.Load()) {
+			t.Errorf("%+v arrived %d times, with NotSent %v", planFor(id), arrivals, entry.notSent)
+		}
+		if entry.unprocessed && entry.arrivals.Load() > 0 {
+			t.Errorf("%+v arrived, but was called unprocessed", planFor(id))
+		}
+		if entry.notSent {
+			notSent++
+		} else if entry.unprocessed {
+			unprocessed++
+		}
+	}
+	t.Logf("%d requests, %d of them NotSent and %d more Unprocessed", len(ledger), notSent, unprocessed)
+	until(t, "every descriptor is closed", func() bool { return openDescriptors() <= before })
+}
+
+// openDescriptors is always zero where there is no /proc.
+func openDescriptors() int {
+	entries, _ := os.ReadDir("/proc/self/fd")
+	return len(entries)
+}
+
+type chaosMode struct {
+	name                    string
+	until                   int // the tenths of all requests that have been sent at its end
+	wrapped, finishOpenings bool
+	// partitions gives every two callers a partition, and the last origin a limit of
+	// two and two callers, so that those limits are as tight as the total.
+	partitions bool
+}
+
+type chaosRun struct {
+	chaosMode
+	t      *testing.T
+	ledger chaosLedger
+	urls   []string
+	// An abandoned body holds its slot for a while, so those get a pool of their own.
+	tight, leaky *silkpool.Transport
+	succeeded    atomic.Int64
+}
+
+func newChaosRun(t *testing.T, ledger chaosLedger, mode chaosMode) *chaosRun {
+	r := &chaosRun{t: t, ledger: ledger, chaosMode: mode}
+	r.urls = []string{wiretest.ServeTLS(t, ledger.serve).URL, wiretest.Serve(t, ledger.serve).URL, wiretest.Serve(t, ledger.serve).URL}
+	cfg := silkpool.Config{MaxTotal: chaosCallers, TLSClientConfig: testcert.Client(), FinishOpenings: mode.finishOpenings}
+	cfg.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	if mode.wrapped {
+		cfg.StallTimeout, cfg.ResponseHeaderTimeout = time.Minute, time.Minute
+		cfg.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			c, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return auditedConn{c, ledger}, err
+		}
+	}
+	loose := cfg
+	loose.MaxTotal, loose.MaxPerOrigin = 256, 256
+	if mode.partitions {
+		cfg.MaxPerPartition, cfg.Origins = 2, origins{r.urls[2]: {MaxPerOrigin: 2}}
+	}
+	r.tight, r.leaky = newTransport(t, cfg), newTransport(t, loose)
+	return r
+}
+
+type auditedConn struct {
+	net.Conn
+	ledger chaosLedger
+}
+
+func (c auditedConn) Write(p []byte) (int, error) {
+	if id, ok := chaosID(p); ok {
+		c.ledger[id].written.Store(true)
+	}
+	return c.Conn.Write(p)
+}
+
+func (r *chaosRun) call(p chaosPlan, caller int) {
+	// Origins come in runs, so that connections are both reused and evicted.
+	url := r.urls[(p.id/200+p.origin/60)%len(r.urls)]
+	ctx, receipt := silkpool.WithReceipt(context.Background())
+	if r.partitions {
+		if ctx = silkpool.WithPartition(ctx, fmt.Sprint(caller/2)); url == r.urls[2] && caller%3 != 0 {
+			url = r.urls[1]
+		}
+	}
+	ctx, at, returned := callbacksFor(ctx, p)
+	if p.id%5 == 0 || p.whim >= callbackPanics {
+		trace := hookedTrace(at)
+		trace.ConnectStart, trace.TLSHandshakeStart = func(string, string) { at("ConnectStart") }, func() { at("TLSHandshakeStart") }
+		ctx = httptrace.WithClientTrace(ctx, trace)
+	}
+	var upload io.Reader = strings.NewReader(strings.Repeat("u", p.upload))
+	tracked := &trackedBody{Reader: upload}
+	if p.streamed {
+		upload = readCloser{
+			readerFunc(func(p []byte) (int, error) { at("body.Read"); return tracked.Read(p) }),
+			closerFunc(func() error { defer at("body.Close"); return tracked.Close() }),
+		}
+	}
+	req := newRequest(r.t, ctx, "POST", fmt.Sprintf("%s/%08d", url, p.id), upload)
+	exchange := task.Go(func() error { return r.exchange(p, req) })
+	<-exchange.Done()
+	returned()
+	err := exchange.Err()
+	if panicked, ok := err.(*task.Panic); ok && (p.whim != callbackPanics || panicked.Value != "chaos") {
+		r.t.Errorf("%+v panicked with %v", p, panicked.Value)
+	}
+
+	entry := &r.ledger[p.id]
+	entry.notSent, entry.unprocessed = receipt.NotSent(), receipt.Unprocessed()
+	switch {
+	case err == nil:
+		r.succeeded.Add(1)
+	case errors.Is(err, silkpool.ErrPoolFull) && p.whim != abandon:
+		r.t.Errorf("%+v was refused: %v", p, err)
+	case p.fault == noFault && p.whim == noWhim && !spoiltByEarlierRequest(err, receipt):
+		r.t.Errorf("%+v failed: %v", p, err)
+	}
+	audited := r.wrapped && strings.HasPrefix(url, "http:")
+	if !entry.notSent && (p.whim == cancelFirst || audited && p.whim == noWhim && !entry.written.Load()) {
+		r.t.Errorf("%+v failed before any write, with %v, but is not NotSent", p, err)
+	}
+	if tracked.closes.Load() > 1 {
+		r.t.Errorf("%+v had its body closed twice", p)
+	}
+}
+
+// callbacksFor returns what p's callbacks call with their names, and what to call
+// once the request has returned. One of them may misbehave.
+func callbacksFor(ctx context.Context, p chaosPlan) (_ context.Context, at func(name string), returned func()) {
+	if p.whim < callbackPanics {
+		return ctx, func(string) {}, func() {}
+	}
+	// The first four run on goroutines of the Transport, and may block beyond the request's end.
+	names := []string{"body.Read", "body.Close", "ConnectStart", "TLSHandshakeStart", "GotConn", "WroteHeaders", "WroteRequest", "GotFirstResponseByte", "PutIdleConn"}
+	chosen := p.origin % len(names)
+	ctx, cancel := context.WithCancel(ctx)
+	over := make(chan struct{})
+	return ctx, func(name string) {
+		switch {
+		case name != names[chosen]:
+		case p.whim == callbackPanics:
+			panic("chaos")
+		case p.whim == callbackExits:
+			runtime.Goexit()
+		case chosen < 4:
+			cancel()
+			<-over
+		default:
+			cancel()
+			time.Sleep(time.Duration(p.at * float64(2*time.Millisecond)))
+		}
+	}, func() { cancel(); close(over) }
+}
+
+// spoiltByEarlierRequest covers a close or noise that crossed the request on the wire.
+func spoiltByEarlierRequest(err error, receipt *silkpool.Receipt) bool {
+	return receipt.Reused() && (errors.Is(err, silkpool.ErrReusedConnClosed) || strings.Contains(err.Error(), `"noise"`))
+}
+
+func (r *chaosRun) exchange(p chaosPlan, req *http.Request) error {
+	client := &http.Client{Transport: r.tight}
+	delay := time.Duration(p.at * p.at * float64(2*time.Millisecond))
+	switch p.whim {
+	case cancelContext, cancelFirst:
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		defer time.AfterFunc(delay, cancel).Stop()
+		if req = req.WithContext(ctx); p.whim == cancelFirst {
+			cancel()
+		}
+	case cancelChannel:
+		defer time.AfterFunc(delay, withCancelChannel(req)).Stop()
+	case clientTimeout:
+		client.Timeout = delay + 1
+	case abandon:
+		client.Transport = r.leaky
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	if got := resp.Header.Get("Id"); got != fmt.Sprint(p.id) {
+		r.t.Errorf("%+v got the response to %q", p, got)
+	}
+	return r.consume(p, resp)
+}
+
+func (r *chaosRun) consume(p chaosPlan, resp *http.Response) error {
+	switch p.whim {
+	case abandon:
+		return nil
+	case closeUnread:
+		return resp.Body.Close()
+	case drainRest:
+		ctx, cancel := context.WithTimeout(context.Background(), time.Duration(p.at*float64(time.Millisecond)))
+		defer cancel()
+		_, err := drain.Response(ctx, resp, 20_000)
+		return err
+	case closeDuringRead:
+		go resp.Body.Close()
+	}
+	got, err := io.ReadAll(resp.Body)
+	if want := p.payload(); !strings.HasPrefix(want, string(got)) || err == nil && len(got) != len(want) {
+		r.t.Errorf("%+v got the body %.40q of %d bytes, and %v", p, got, len(got), err)
+	}
+	// Reading to the end frees the slot too, but only Close stops the Client's timer.
+	if p.id%2 == 0 || p.whim != noWhim {
+		resp.Body.Close()
+	}
+	return err
+}
+
+func (r *chaosRun) finish() {
+	stats := r.tight.Stats()
+	if stats.Counts.Leased > 0 || stats.Counts.Opening > 0 && !r.finishOpenings || stats.Leaked > 0 || stats.Reused == 0 {
+		r.t.Errorf("at the end: %+v", stats)
+	}
+	until(r.t, "abandoned bodies are reclaimed", func() bool {
+		runtime.GC()
+		return r.leaky.Counts().Leased == 0
+	})
+	r.t.Logf("%d succeeded, %d abandoned bodies reclaimed, %d connections closed as %v",
+		r.succeeded.Load(), r.leaky.Stats().Leaked, stats.Opened, stats.Closed)
+}

@@ -1,0 +1,253 @@
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"go.uber.org/goleak"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+	"github.com/silkpool/silkpool/pool"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// halfSent promises four bytes and brings two, so its body is streamed.
+const halfSent = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nab"
+
+// newTransport trusts the test servers, and fails the test if a slot is left in use.
+func newTransport(t *testing.T, cfg silkpool.Config) *silkpool.Transport {
+	t.Helper()
+	if cfg.TLSClientConfig == nil {
+		cfg.TLSClientConfig = testcert.Client()
+	}
+	if err := cfg.Validate(); err != nil {
+		t.Fatal(err)
+	}
+	tr := silkpool.New(cfg)
+	t.Cleanup(func() {
+		tr.Close()
+		if counts := tr.Counts(); counts.Total != 0 {
+			t.Errorf("slots left in use: %+v", counts)
+		}
+	})
+	return tr
+}
+
+func newRequest(t *testing.T, ctx context.Context, method, url string, body io.Reader) *http.Request {
+	t.Helper()
+	req, err := http.NewRequestWithContext(ctx, method, url, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return req
+}
+
+// start sends a GET and returns its response unread.
+func start(t *testing.T, ctx context.Context, tr http.RoundTripper, url string) *http.Response {
+	t.Helper()
+	resp, err := tr.RoundTrip(newRequest(t, ctx, "GET", url, nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp
+}
+
+// send returns the whole response body, or the first error on the way to it.
+func send(tr http.RoundTripper, req *http.Request) (string, error) {
+	resp, err := tr.RoundTrip(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return string(body), err
+}
+
+func get(t *testing.T, tr http.RoundTripper, url string) (string, error) {
+	t.Helper()
+	return send(tr, newRequest(t, context.Background(), "GET", url, nil))
+}
+
+func getOK(t *testing.T, tr http.RoundTripper, url string) {
+	t.Helper()
+	if body, err := get(t, tr, url); body != "ok" || err != nil {
+		t.Fatalf("GET = %q, %v; want ok", body, err)
+	}
+}
+
+func wantCounts(t *testing.T, tr *silkpool.Transport, opening, leased, idle int) {
+	t.Helper()
+	got := tr.Counts()
+	if want := (pool.Counts{Opening: opening, Leased: leased, Idle: idle, Total: opening + leased + idle, Closed: got.Closed}); got != want {
+		t.Fatalf("Counts = %+v, want %+v", got, want)
+	}
+}
+
+type closed = map[string]uint64
+
+func wantClosed(t *testing.T, tr *silkpool.Transport, want closed) {
+	t.Helper()
+	if diff := cmp.Diff(want, tr.Stats().Closed, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("Stats.Closed (-want +got):\n%s", diff)
+	}
+}
+
+// until spins for what gives no event, such as the work of the garbage collector.
+func until(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !done(); runtime.Gosched() {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// sendThenHold answers one request with text and keeps the connection open.
+func sendThenHold(text string) func(*wiretest.Conn) {
+	return func(c *wiretest.Conn) {
+		if c.Head() != nil {
+			c.Send(text)
+			c.AwaitClose()
+		}
+	}
+}
+
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// dialTo sends every connection to addr.
+func dialTo(addr string) dialFunc {
+	return func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}
+}
+
+// meter is a dialer whose connections hide their descriptor and count their use.
+type meter struct {
+	dials, open, peak, reads atomic.Int64
+}
+
+func (m *meter) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	m.dials.Add(1)
+	c, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	for now := m.open.Add(1); ; {
+		if peak := m.peak.Load(); now <= peak || m.peak.CompareAndSwap(peak, now) {
+			return &meteredConn{Conn: c, meter: m}, nil
+		}
+	}
+}
+
+type meteredConn struct {
+	net.Conn
+	meter  *meter
+	closed sync.Once
+}
+
+func (c *meteredConn) Read(p []byte) (int, error) {
+	defer c.meter.reads.Add(1)
+	return c.Conn.Read(p)
+}
+
+func (c *meteredConn) Close() error {
+	c.closed.Do(func() { c.meter.open.Add(-1) })
+	return c.Conn.Close()
+}
+
+// stuckDialer ignores its context, and dials only once released.
+type stuckDialer struct {
+	entered chan struct{}
+	release func()
+	dial    dialFunc
+}
+
+func newStuckDialer(t *testing.T) *stuckDialer {
+	released := make(chan struct{})
+	d := &stuckDialer{entered: make(chan struct{}, 64), release: sync.OnceFunc(func() { close(released) })}
+	d.dial = func(_ context.Context, network, addr string) (net.Conn, error) {
+		d.entered <- struct{}{}
+		<-released
+		return net.Dial(network, addr)
+	}
+	t.Cleanup(d.release)
+	return d
+}
+
+// trackedBody is a streamed request body that counts its closes.
+type trackedBody struct {
+	io.Reader
+	closes atomic.Int64
+}
+
+func newTrackedBody(text string) *trackedBody { return &trackedBody{Reader: strings.NewReader(text)} }
+
+func (b *trackedBody) Close() error {
+	b.closes.Add(1)
+	if closer, ok := b.Reader.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+// zeros is an endless body.
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+// async runs f on a goroutine and returns where its error will arrive.
+func async(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+func sendAsync(tr http.RoundTripper, req *http.Request) <-chan error {
+	return async(func() error {
+		_, err := send(tr, req)
+		return err
+	})
+}
+
+func isTimeout(err error) bool {
+	timeout, ok := err.(net.Error)
+	return ok && timeout.Timeout()
+}
+
+func getWithin(t *testing.T, tr http.RoundTripper, url string, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	defer cancel()
+	_, err := send(tr, newRequest(t, ctx, "GET", url, nil))
+	return err
+}
+
+// beginTLS makes the rest of c a TLS session.
+func beginTLS(c *wiretest.Conn) {
+	session := tls.Server(c.Conn, testcert.Server())
+	session.Handshake()
+	c.Conn, c.R = session, bufio.NewReader(session)
+}
+
+// awaitParkedReads returns once no read is parked. Where there is no peek, an
+// idle connection has spoken or closed only when that read has said so.
+func awaitParkedReads(t *testing.T) {
+	until(t, "the parked read has returned", func() bool { return !goroutineRuns("socket.(*Conn).park") })
+}

@@ -1,0 +1,234 @@
+//go:build linux
+
+package idlerace_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/slowwire"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+)
+
+// scene is one request that meets one misbehaving server. Only setting and
+// server are required.
+type scene struct {
+	setting
+	server server
+
+	roundTrip time.Duration
+	idle      time.Duration // how long a reused connection has been idle
+	relay     relay
+	serverTLS func(*tls.Config)
+	config    func(*silkpool.Config, *slowwire.Link)
+	request   func(*http.Request)
+}
+
+// stage is a scene whose server is up, and whose connection is idle if it is to be reused.
+type stage struct {
+	scene
+	t         *testing.T
+	link      *slowwire.Link
+	url       string
+	transport *silkpool.Transport
+	client    *http.Client
+	origin    *wiretest.Server
+	secrets   keyLog
+
+	// The turns that the first connection's script and the client take.
+	ready, mayCross, crossed, returned chan struct{}
+	saw                                chan bool
+}
+
+// outcome is what both ends know afterwards.
+type outcome struct {
+	status      int
+	err         error
+	unprocessed bool
+	notSent     bool
+	saw         bool
+}
+
+func (o outcome) String() string {
+	return fmt.Sprintf("status %d, error %v, Unprocessed %t, NotSent %t, the server saw the request %t",
+		o.status, o.err, o.unprocessed, o.notSent, o.saw)
+}
+
+// play runs the scene under a Receipt.
+func (sc scene) play(t *testing.T) outcome {
+	t.Helper()
+	return sc.set(t).play(t.Context())
+}
+
+func (sc scene) set(t *testing.T) *stage {
+	t.Helper()
+	if sc.roundTrip == 0 {
+		sc.roundTrip = roundTrip
+	}
+	s := &stage{
+		scene: sc, t: t, link: slowwire.TestLink(t, sc.roundTrip),
+		ready: make(chan struct{}), mayCross: make(chan struct{}), crossed: make(chan struct{}),
+		returned: make(chan struct{}), saw: make(chan bool, 1),
+	}
+	s.startServer()
+	s.makeClient()
+	if s.reused {
+		_, err := s.post(t.Context(), s.url, nil)
+		check(t, err)
+		time.Sleep(s.idle)
+	}
+	return s
+}
+
+func listen(t *testing.T, addr string) net.Listener {
+	t.Helper()
+	var config net.ListenConfig
+	config.SetMultipathTCP(true) // plain TCP unless the client asks for it
+	ln, err := config.Listen(t.Context(), "tcp", addr)
+	check(t, err)
+	return ln
+}
+
+func (s *stage) startServer() {
+	var config *tls.Config
+	s.url = "http://" + s.link.DialAddr
+	if s.protocol != plain {
+		s.url = "https://" + s.link.DialAddr
+		config = testcert.Server()
+		config.MaxVersion, config.KeyLogWriter = s.protocol.version, &s.secrets
+		if s.serverTLS != nil {
+			s.serverTLS(config)
+		}
+	}
+	var ln net.Listener
+	if s.relay == nil {
+		ln = listen(s.t, s.link.ListenAddr)
+	} else {
+		ln = s.relay(s.t, s.link)
+	}
+	s.origin = wiretest.ServeOn(s.t, ln, config, s.serve)
+}
+
+func (s *stage) makeClient() {
+	config := silkpool.Config{TLSClientConfig: testcert.Client()}
+	config.TLSClientConfig.ServerName = "origin.test"
+	if s.config != nil {
+		s.config(&config, s.link)
+	}
+	s.transport = silkpool.New(config)
+	s.t.Cleanup(func() { s.transport.Close() })
+	s.client = &http.Client{Transport: s.transport}
+}
+
+// serve plays the server's part on the first connection, and behaves on the others.
+func (s *stage) serve(c *wiretest.Conn) {
+	if c.N > 1 {
+		wiretest.Reply(wiretest.OK)(c)
+		return
+	}
+	p := &peer{Conn: c, link: s.link, secrets: &s.secrets, returned: s.returned}
+	defer func() { s.saw <- p.saw }()
+	if session, ok := c.Conn.(*tls.Conn); ok {
+		session.Handshake()
+	}
+	if s.reused && c.Request() != nil {
+		c.Send(wiretest.OK)
+	}
+	close(s.ready)
+	select {
+	case <-s.mayCross:
+	case <-s.t.Context().Done():
+		return
+	}
+	p.do(s.server.crossing)
+	close(s.crossed)
+	p.do(s.server.then)
+}
+
+// cross keeps the client from writing until the server's crossing steps are on the wire.
+func (s *stage) cross() {
+	await(s.t, s.ready, "the server to be ready")
+	closeHeld := s.link.Hold()
+	close(s.mayCross)
+	await(s.t, s.crossed, "the server's crossing steps")
+	if s.server.closes {
+		await(s.t, closeHeld, "the server's close to reach the wire")
+	}
+}
+
+// withCrossing makes a request cross once it has its connection.
+func (s *stage) withCrossing(ctx context.Context) context.Context {
+	cross := sync.OnceFunc(s.cross)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { cross() }})
+}
+
+// send makes the request under test.
+func (s *stage) send(ctx context.Context) (status int, err error) {
+	defer close(s.returned)
+	return s.post(s.withCrossing(ctx), s.url, s.body.open())
+}
+
+func (s *stage) post(ctx context.Context, url string, body io.Reader) (status int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, body)
+	check(s.t, err)
+	if body != nil && s.request != nil {
+		s.request(req)
+	}
+	resp, err := s.client.Do(req)
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	_, err = io.Copy(io.Discard, resp.Body)
+	return resp.StatusCode, err
+}
+
+// play makes the request under test with a new Receipt, and hears the server out.
+func (s *stage) play(ctx context.Context) outcome {
+	s.t.Helper()
+	ctx, receipt := silkpool.WithReceipt(ctx)
+	var o outcome
+	o.status, o.err = s.send(ctx)
+	o.unprocessed, o.notSent = receipt.Unprocessed(), receipt.NotSent()
+	if counts := s.transport.Counts(); counts.Leased+counts.Opening > 0 {
+		s.t.Errorf("a slot is still held after the request: %+v", counts)
+	}
+	o.saw = await(s.t, s.saw, "the server to finish")
+	s.t.Log(o)
+	return o
+}
+
+// expectProved wants a failed request that was written, and yet is cleared.
+func expectProved(t *testing.T, sc scene) {
+	t.Helper()
+	eventually(t, "a proof", func() bool {
+		s := sc.set(t)
+		o := s.play(t.Context())
+		if o.err == nil || o.notSent || o.saw || s.origin.Accepted() != 1 {
+			t.Fatalf("%v, on %d connections; want one write that fails unseen", o, s.origin.Accepted())
+		}
+		return o.unprocessed
+	})
+}
+
+// expectMaybe wants a request that is not cleared.
+func expectMaybe(t *testing.T, sc scene) outcome {
+	t.Helper()
+	o := sc.play(t)
+	if o.unprocessed || o.notSent {
+		t.Errorf("%v; want maybe", o)
+	}
+	return o
+}

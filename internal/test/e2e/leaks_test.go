@@ -1,0 +1,150 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"runtime"
+	"runtime/pprof"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+)
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func logTo(onLine func(string)) *slog.Logger {
+	return slog.New(slog.NewTextHandler(writerFunc(func(p []byte) (int, error) { onLine(string(p)); return len(p), nil }), nil))
+}
+
+func collectUntil(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	until(t, what, func() bool { runtime.GC(); return done() })
+}
+
+func leakOne(t *testing.T, tr http.RoundTripper, req *http.Request) {
+	if _, err := tr.RoundTrip(req); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestLeakIsLoggedAfterItsRefundWithItsStackAndNoSecret(t *testing.T) {
+	server := wiretest.Serve(t, sendThenHold(halfSent))
+	for _, opaque := range []string{"", "//user:secret@" + server.Addr + "/orders?token=secret"} {
+		lines := make(chan string, 2)
+		var tr *silkpool.Transport
+		tr = newTransport(t, silkpool.Config{TrackCallers: true, Logger: logTo(func(line string) {
+			if stats := tr.Stats(); stats.Counts.Total != 0 || stats.Leaked != 1 {
+				t.Errorf("logged at %+v", stats)
+			}
+			lines <- line
+		})})
+		req := newRequest(t, t.Context(), "PUT", "http://user:secret@"+server.Addr+"/orders?token=secret#secret", nil)
+		req.URL.Opaque = opaque
+		leakOne(t, tr, req)
+		collectUntil(t, "the leak is logged", func() bool { return len(lines) > 0 })
+		line := <-lines
+		if !strings.Contains(line, "level=WARN") || !strings.Contains(line, "method=PUT origin="+server.URL+" path=/orders stack=") ||
+			!strings.Contains(line, "e2e.leakOne") || strings.Contains(line, "secret") {
+			t.Errorf("logged %s", line)
+		}
+	}
+}
+
+func TestBodyDroppedAfterItsContextEndedIsStillALeak(t *testing.T) {
+	tr := newTransport(t, silkpool.Config{})
+	ctx, cancel := context.WithCancel(t.Context())
+	resp := start(t, ctx, tr, wiretest.Serve(t, sendThenHold(halfSent)).URL)
+	cancel()
+	until(t, "the slot is free", func() bool { return tr.Counts().Total == 0 })
+	runtime.KeepAlive(resp)
+	collectUntil(t, "the leak is counted", func() bool { return tr.Stats().Leaked == 1 })
+	wantClosed(t, tr, closed{"canceled": 1})
+}
+
+func TestBodyThatWasClosedOrReadToAnEndIsNoLeak(t *testing.T) {
+	url, sendRest := twoPart(t, halfSent, "cd")
+	tr := newTransport(t, silkpool.Config{})
+	for _, end := range []func(body io.ReadCloser, cancel func()){
+		func(body io.ReadCloser, _ func()) { sendRest(); io.ReadAll(body) },
+		func(body io.ReadCloser, _ func()) { body.Close() },
+		func(body io.ReadCloser, cancel func()) { cancel(); io.ReadAll(body) },
+		func(body io.ReadCloser, cancel func()) { cancel(); body.Close() },
+		func(io.ReadCloser, func()) {}, // the one leak, which shows that the collector has been by
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		end(start(t, ctx, tr, url).Body, cancel)
+	}
+	collectUntil(t, "the last is reclaimed", func() bool { return tr.Counts().Leased == 0 })
+	if runtime.GC(); tr.Stats().Leaked != 1 {
+		t.Errorf("%+v", tr.Stats())
+	}
+}
+
+func TestLoggerThatBlocksOrPanicsHoldsUpNoOtherLeak(t *testing.T) {
+	server := wiretest.Serve(t, sendThenHold(halfSent))
+	for _, fault := range []func(string){func(string) { <-t.Context().Done() }, func(string) { panic("fault") }} {
+		tr := newTransport(t, silkpool.Config{Logger: logTo(fault)})
+		for leaks := range uint64(3) {
+			leakOne(t, tr, newRequest(t, t.Context(), "GET", server.URL, nil))
+			collectUntil(t, "the leak is counted", func() bool { return tr.Stats().Leaked == leaks+1 })
+		}
+	}
+}
+
+func TestProfileShowsWhoHoldsEachSlotFromReservationToRefund(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := firstIsStuck()
+		opening := newTransport(t, silkpool.Config{TrackCallers: true, DialContext: d.dial})
+		leased := newTransport(t, silkpool.Config{TrackCallers: true, MaxTotal: 1, DialContext: pipeTo(sendThenHold(halfSent))})
+		stuck := async(func() error { return getWithin(t, opening, origin, time.Second) })
+		resp := start(t, t.Context(), leased, origin)
+		get(t, leased, origin) // refused
+		synctest.Wait()
+
+		profile := pprof.Lookup("silkpool.inflight")
+		var text strings.Builder
+		profile.WriteTo(&text, 1)
+		if profile.Count() != 2 || !strings.Contains(text.String(), "e2e.getWithin") || !strings.Contains(text.String(), "e2e.start") {
+			t.Errorf("profile:\n%s", &text)
+		}
+		<-stuck
+		resp.Body.Close()
+		if getOK(t, opening, origin); profile.Count() != 0 {
+			t.Errorf("%d entries are left", profile.Count())
+		}
+	})
+}
+
+func TestRefusalSaysWhetherAnybodyReadsTheOldestResponse(t *testing.T) {
+	for name, c := range map[string]struct {
+		reply        string
+		read, unread bool
+	}{"unread": {reply: halfSent, unread: true}, "being read": {reply: halfSent, read: true}, "not yet answered": {}} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: pipeTo(sendThenHold(c.reply))})
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() {
+				if resp, _ := tr.RoundTrip(newRequest(t, ctx, "GET", origin, nil)); c.read {
+					io.ReadAll(resp.Body)
+				}
+			}()
+			synctest.Wait()
+			_, err := get(t, tr, origin)
+			if full, ok := errors.AsType[*silkpool.PoolFullError](err); !ok || full.OldestUnread != c.unread || strings.Contains(err.Error(), "nobody is reading") != c.unread {
+				t.Errorf("%s: %v", name, err)
+			}
+			cancel()
+			synctest.Wait()
+		})
+	}
+}

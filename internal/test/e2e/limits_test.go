@@ -1,0 +1,342 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+	"github.com/silkpool/silkpool/pool"
+)
+
+func TestBoundedUnderMoreCallersThanSlots(t *testing.T) {
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		for i := 0; i < 3 && c.Request() != nil; i++ {
+			c.Send(map[bool]string{false: wiretest.OK, true: "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nok"}[i == 2])
+		}
+	})
+	var m meter
+	tr := newTransport(t, silkpool.Config{MaxPerOrigin: 3, DialContext: m.dial})
+	var callers sync.WaitGroup
+	for range 16 {
+		callers.Go(func() {
+			for range 100 {
+				if _, err := get(t, tr, server.URL); err != nil && !errors.Is(err, silkpool.ErrPoolFull) {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	if sockets, slots := m.peak.Load(), tr.Stats().Peak; sockets > 3 || slots > 3 || sockets == 0 {
+		t.Errorf("peak of %d sockets and %d slots, want 1 to 3", sockets, slots)
+	}
+}
+
+func TestFullPoolRefusesAtOnceWithoutDialling(t *testing.T) {
+	a, b := wiretest.Serve(t, sendThenHold(halfSent)), wiretest.Serve(t, sendThenHold(halfSent))
+	var m meter
+	tr := newTransport(t, silkpool.Config{MaxTotal: 3, MaxPerOrigin: 2, DialContext: m.dial})
+	for _, url := range []string{a.URL, a.URL, b.URL} {
+		defer start(t, context.Background(), tr, url).Body.Close()
+	}
+
+	for field, want := range map[string]silkpool.PoolFullError{
+		"MaxPerOrigin": {Origin: a.URL, Limit: pool.LimitPerOrigin, Max: 2, Leased: 2, OldestOrigin: a.URL, OldestUnread: true},
+		"MaxTotal":     {Origin: b.URL, Limit: pool.LimitTotal, Max: 3, Leased: 3, OldestOrigin: a.URL, OldestUnread: true},
+	} {
+		body := newTrackedBody("x")
+		_, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", want.Origin+"/?token=secret", body))
+		got, ok := errors.AsType[*silkpool.PoolFullError](err)
+		if !ok || !errors.Is(err, silkpool.ErrPoolFull) || isTimeout(err) {
+			t.Fatalf("error = %#v, want a refusal", err)
+		}
+		if diff := cmp.Diff(want, *got, cmpopts.IgnoreFields(want, "OldestAge")); diff != "" || got.OldestAge <= 0 {
+			t.Errorf("OldestAge %v, and (-want +got):\n%s", got.OldestAge, diff)
+		}
+		if text := err.Error(); !strings.Contains(text, field) || strings.Contains(text, "secret") {
+			t.Errorf("text = %q, want it to name %s and no more of the URL", text, field)
+		}
+		if body.closes.Load() != 1 {
+			t.Errorf("body closed %d times", body.closes.Load())
+		}
+	}
+	if stats := tr.Stats(); m.dials.Load() != 3 || stats.RefusedTotal != 1 || stats.RefusedPerOrigin != 1 {
+		t.Errorf("%d dials, %+v", m.dials.Load(), stats)
+	}
+}
+
+func TestSpellingsOfOneOriginShareItsSlots(t *testing.T) {
+	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
+	tr := newTransport(t, silkpool.Config{DialContext: dialTo(server.Addr)})
+	for _, url := range []string{"http://xn--bcher-kva.test", "http://BÜCHER.test:80", "http://XN--bcher-kva.TEST:080/x"} {
+		getOK(t, tr, url)
+	}
+	want := []silkpool.OriginStats{{Origin: "http://xn--bcher-kva.test:80", Idle: 1, MaxPerOrigin: 8, IdleConnTimeout: 30 * time.Second}}
+	if diff := cmp.Diff(want, tr.Stats().Origins); diff != "" || server.Accepted() != 1 {
+		t.Errorf("%d connections, and (-want +got):\n%s", server.Accepted(), diff)
+	}
+}
+
+func TestIdleConnectionIsClosedBeforeItsReplacementIsDialled(t *testing.T) {
+	a, b := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), wiretest.Serve(t, wiretest.Reply(wiretest.OK))
+	var m meter
+	tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: m.dial})
+	getOK(t, tr, a.URL)
+	getOK(t, tr, b.URL)
+	wantClosed(t, tr, closed{"evicted": 1})
+	if m.peak.Load() != 1 {
+		t.Errorf("%d sockets at once", m.peak.Load())
+	}
+}
+
+func TestSlotIsFreeWhenTheCallerSeesTheEnd(t *testing.T) {
+	endings := map[string]func(resp *http.Response, cancel func()){
+		"Close":        func(resp *http.Response, _ func()) { resp.Body.Close() },
+		"cancel, Read": func(resp *http.Response, cancel func()) { cancel(); io.ReadAll(resp.Body) },
+		"cancel, Close": func(resp *http.Response, cancel func()) {
+			cancel()
+			resp.Body.Close()
+		},
+		"Close during Read": func(resp *http.Response, _ func()) {
+			go io.ReadAll(resp.Body)
+			resp.Body.Close()
+		},
+		"Read during Close": func(resp *http.Response, _ func()) {
+			go resp.Body.Close()
+			io.ReadAll(resp.Body)
+		},
+	}
+	server := wiretest.Serve(t, sendThenHold(halfSent))
+	for name, end := range endings {
+		t.Run(name, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{MaxTotal: 1})
+			for range 100 {
+				ctx, cancel := context.WithCancel(context.Background())
+				end(start(t, ctx, tr, server.URL), cancel)
+				wantCounts(t, tr, 0, 0, 0)
+				cancel()
+			}
+		})
+	}
+}
+
+func TestBodyThatCameWithItsHeadHoldsNoSlot(t *testing.T) {
+	long := strings.Repeat("x", 5000)
+	for reply, want := range map[string]string{
+		wiretest.OK:                       "ok",
+		"HTTP/1.1 204 No Content\r\n\r\n": "",
+		"HTTP/1.1 200 OK\r\nContent-Length: 5000\r\n\r\n" + long:                             long,
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n": "ok",
+	} {
+		server := wiretest.Serve(t, wiretest.Reply(reply))
+		tr := newTransport(t, silkpool.Config{MaxTotal: 1})
+		first, second := start(t, context.Background(), tr, server.URL), start(t, context.Background(), tr, server.URL)
+		wantCounts(t, tr, 0, 0, 1)
+		for _, resp := range []*http.Response{second, first} {
+			if got, err := io.ReadAll(resp.Body); string(got) != want || err != nil {
+				t.Errorf("body = %.20q, %v; want %.20q", got, err, want)
+			}
+		}
+	}
+}
+
+func TestPanicInAHookFreesTheSlot(t *testing.T) {
+	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
+	for name, trace := range map[string]*httptrace.ClientTrace{
+		"ConnectStart":         {ConnectStart: func(string, string) { panic("hook") }},
+		"GotConn":              {GotConn: func(httptrace.GotConnInfo) { panic("hook") }},
+		"WroteHeaders":         {WroteHeaders: func() { panic("hook") }},
+		"GotFirstResponseByte": {GotFirstResponseByte: func() { panic("hook") }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{})
+			defer func() {
+				if got := recover(); got != "hook" {
+					t.Errorf("recovered %v", got)
+				}
+				wantCounts(t, tr, 0, 0, 0)
+			}()
+			start(t, httptrace.WithClientTrace(context.Background(), trace), tr, server.URL)
+		})
+	}
+}
+
+// gauge is a dialer of pipes that take a millisecond to close. It notes the
+// most that were ever open, in all and to one address.
+type gauge struct {
+	mu                 sync.Mutex
+	open               map[string]int
+	total              int
+	peak, peakToOrigin int
+	closes             int
+	slowness           time.Duration // how many times as long they take
+}
+
+func (g *gauge) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	g.count(addr, 1)
+	return hooked(pipeTo(scriptedByPath), func(method string) {
+		if method == "Close" {
+			time.Sleep(max(g.slowness, 1) * time.Millisecond)
+			g.count(addr, -1)
+		}
+	})(ctx, network, addr)
+}
+
+func (g *gauge) count(addr string, change int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.open == nil {
+		g.open = map[string]int{}
+	}
+	g.open[addr], g.total, g.closes = g.open[addr]+change, g.total+change, g.closes+max(-change, 0)
+	g.peak, g.peakToOrigin = max(g.peak, g.total), max(g.peakToOrigin, g.open[addr])
+}
+
+func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
+	const perOrigin, origins = 5, 3
+	for name, c := range map[string]struct {
+		cfg      silkpool.Config
+		tidy     func(*silkpool.Transport)
+		asCaller int
+	}{
+		"CloseIdleConnections": {tidy: (*silkpool.Transport).CloseIdleConnections, asCaller: 1},
+		"Collect":              {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}, tidy: func(tr *silkpool.Transport) { tr.Collect() }, asCaller: 1},
+		"expiry":               {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}},
+		"MaxIdle":              {cfg: silkpool.Config{MaxIdle: 1}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var g gauge
+			c.cfg.MaxTotal, c.cfg.MaxPerOrigin, c.cfg.DialContext = perOrigin*origins, perOrigin, g.dial
+			tr := newTransport(t, c.cfg)
+			var callers sync.WaitGroup
+			for i := range (perOrigin - c.asCaller) * origins {
+				callers.Go(func() {
+					for range 20 {
+						time.Sleep(time.Duration(i%7) * 700 * time.Microsecond)
+						if _, err := get(t, tr, fmt.Sprint("http://", i%origins, ".test")); err != nil {
+							t.Errorf("%s: %v", name, err)
+						}
+					}
+				})
+			}
+			for i := 0; c.tidy != nil && i < 20; i++ {
+				time.Sleep(time.Millisecond)
+				c.tidy(tr)
+			}
+			callers.Wait()
+			if g.peak > perOrigin*origins || g.peakToOrigin > perOrigin || g.closes == 0 {
+				t.Errorf("%s: peaks of %d and %d to one origin, with %d closes", name, g.peak, g.peakToOrigin, g.closes)
+			}
+		})
+	}
+}
+
+func TestOneRequestClosesOnlyAFewOfManyExpiredConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: pipeTo(scriptedByPath)})
+		tr.Warm(t.Context(), origin, 200)
+		time.Sleep(time.Hour)
+		getOK(t, tr, origin)
+		if stats := tr.Stats(); stats.Closed["expired"] != 16 || stats.Reused != 0 {
+			t.Errorf("%+v", stats)
+		}
+	})
+}
+
+func TestVictimWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
+	for name, cfg := range map[string]silkpool.Config{
+		"evicted": {MaxTotal: 1}, "expired": {IdleConnTimeout: time.Second}, "beyond MaxIdle": {MaxIdle: 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var blocked atomic.Bool
+			cfg.DialContext = hooked(pipeTo(scriptedByPath), func(method string) {
+				if method == "Close" && !blocked.Swap(true) {
+					time.Sleep(time.Hour)
+				}
+			})
+			tr := newTransport(t, cfg)
+			getOK(t, tr, "http://other.test")
+			time.Sleep(2 * time.Second)
+			began := time.Now()
+			// Only the request that needs the victim's room has to wait for it.
+			if err := getWithin(t, tr, origin, 100*time.Millisecond); !blocked.Load() || (err == nil) == (name == "evicted") || time.Since(began) > 100*time.Millisecond {
+				t.Errorf("%s: %v after %v", name, err, time.Since(began))
+			}
+			getOK(t, tr, "http://other.test") // though that Close has not returned
+			time.Sleep(2 * time.Hour)
+		})
+	}
+}
+
+func TestSlowCloseOfACancelledRequestBreaksNeitherItsDeadlineNorTheBound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := gauge{slowness: 300}
+		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: g.dial})
+		for range 30 {
+			began := time.Now()
+			if err := getWithin(t, tr, origin+"/stall", 50*time.Millisecond); !isTimeout(err) || time.Since(began) > 50*time.Millisecond+moment {
+				t.Errorf("got %v after %v", err, time.Since(began))
+			}
+		}
+		time.Sleep(time.Second)
+		if synctest.Wait(); g.peak != 1 || g.closes < 2 {
+			t.Errorf("%d sockets at once, and %d closes", g.peak, g.closes)
+		}
+	})
+}
+
+func TestManySlowClosesHoldNeitherAFailedRequestNorShutdown(t *testing.T) {
+	for name, closeMany := range map[string]func(*testing.T, *silkpool.Transport){
+		"purge": func(t *testing.T, tr *silkpool.Transport) { get(t, tr, origin+"/hangup") },
+		"Shutdown": func(t *testing.T, tr *silkpool.Transport) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			defer cancel()
+			tr.Shutdown(ctx)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := gauge{slowness: 5}
+			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: g.dial})
+			tr.Warm(t.Context(), origin, 200)
+			began := time.Now()
+			if closeMany(t, tr); time.Since(began) > 150*time.Millisecond {
+				t.Errorf("%s took %v", name, time.Since(began))
+			}
+			time.Sleep(time.Minute)
+			if synctest.Wait(); g.closes != 200 {
+				t.Errorf("%s closed %d", name, g.closes)
+			}
+		})
+	}
+}
+
+func TestUnaskedUpgradeStaysUnderTheLimitsAndTheContext(t *testing.T) {
+	server := wiretest.Serve(t, sendThenHold("HTTP/1.1 101 Switching\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\nhello"))
+	tr := newTransport(t, silkpool.Config{})
+	ctx, cancel := context.WithCancel(t.Context())
+	canceled, aborted := start(t, ctx, tr, server.URL), start(t, t.Context(), tr, server.URL)
+	wantCounts(t, tr, 0, 2, 0)
+	cancel()
+	tr.Shutdown(ctx)
+	for want, resp := range map[error]*http.Response{context.Canceled: canceled, silkpool.ErrAborted: aborted} {
+		_, writable := resp.Body.(io.Writer)
+		if got, err := io.ReadAll(resp.Body); string(got) != "hello" || err != want || writable {
+			t.Errorf("body = %q, %v, writable %v; want %v", got, err, writable, want)
+		}
+	}
+}

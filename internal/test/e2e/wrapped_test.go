@@ -1,0 +1,217 @@
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/socket"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+)
+
+type netConn = net.Conn
+
+func TestWrappersOfEveryShapeAreUsable(t *testing.T) {
+	type privately struct{ netConn }
+	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
+	for _, wrap := range []func(net.Conn) net.Conn{
+		func(c net.Conn) net.Conn { return privately{c} },
+		func(c net.Conn) net.Conn { return &privately{c} },
+		func(c net.Conn) net.Conn { return struct{ privately }{privately{c}} },
+		func(c net.Conn) net.Conn { return struct{ *net.TCPConn }{c.(*net.TCPConn)} },
+	} {
+		tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
+			c, err := net.Dial(network, addr)
+			return wrap(c), err
+		}})
+		getOK(t, tr, server.URL)
+		getOK(t, tr, server.URL)
+	}
+}
+
+func TestConnectionWhoseDialersDeadlineHasPassedIsStale(t *testing.T) {
+	for which, expire := range map[string]func(net.Conn, time.Time) error{
+		"both": net.Conn.SetDeadline, "read": net.Conn.SetReadDeadline, "write": net.Conn.SetWriteDeadline,
+	} {
+		for _, kind := range slices.Concat(connKinds[:2], connKinds[3:]) {
+			for _, streamed := range []bool{false, true} {
+				if !socket.CanPeek && which == "write" {
+					continue // only the descriptor shows that one
+				}
+				cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
+				dialled := make(chan net.Conn, 2)
+				cfg.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+					c, err := net.Dial(network, addr)
+					if dialled <- c; kind.wrapped {
+						c = struct{ net.Conn }{c}
+					}
+					return c, err
+				}
+				tr := newTransport(t, cfg)
+				getOK(t, tr, url)
+				expire(<-dialled, time.Now())
+				if which != "write" {
+					awaitParkedReads(t)
+				}
+				var body io.Reader
+				if streamed {
+					body = newTrackedBody("x")
+				}
+				if got, err := send(tr, newRequest(t, t.Context(), "POST", url, body)); got != "ok" || err != nil {
+					t.Errorf("%s deadline over %s, streamed %v: %q, %v", which, kind.name, streamed, got, err)
+				}
+				wantClosed(t, tr, closed{"stale": 1})
+				tr.Close()
+			}
+		}
+	}
+}
+
+// eofRecorder notes whether TLS had to read to the end of the socket, as it does
+// if no close_notify comes.
+type eofRecorder struct {
+	net.Conn
+	metEOF bool
+}
+
+func (c *eofRecorder) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.metEOF = c.metEOF || err != nil
+	return n, err
+}
+
+func TestClosingATunnelSaysGoodbyeToTheOriginAndToTheProxy(t *testing.T) {
+	clean := make(chan [2]bool, 1)
+	proxy := wiretest.Serve(t, func(c *wiretest.Conn) {
+		beneathProxy := &eofRecorder{Conn: c.Conn}
+		c.Conn = beneathProxy
+		beginTLS(c)
+		c.Head()
+		c.Send("HTTP/1.1 200 OK\r\n\r\n")
+		beneathOrigin := &eofRecorder{Conn: c.Conn}
+		c.Conn = beneathOrigin
+		beginTLS(c)
+		wiretest.Reply(wiretest.OK)(c)
+		io.Copy(io.Discard, beneathOrigin.Conn)
+		clean <- [2]bool{!beneathOrigin.metEOF, !beneathProxy.metEOF}
+	})
+	tr := newTransport(t, silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "https", Host: proxy.Addr})})
+	getOK(t, tr, "https://origin.test")
+	tr.CloseIdleConnections()
+	if got := <-clean; got != [2]bool{true, true} {
+		t.Errorf("close_notify reached the origin and the proxy: %v", got)
+	}
+}
+
+func TestGoodbyeWaitsForAPeerThatIsALittleSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var beneath eofRecorder
+		tr := newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
+			beneath.Conn, c.Conn = c.Conn, &beneath
+			beginTLS(c)
+			time.Sleep(time.Millisecond)
+			c.AwaitClose()
+		})})
+		tr.Warm(t.Context(), "https://origin.test", 1)
+		tr.Close()
+		time.Sleep(time.Second)
+		if synctest.Wait(); beneath.metEOF {
+			t.Error("no close_notify came")
+		}
+	})
+}
+
+func TestSessionTicketsDoNotCostADialersOwnSessionOrAWrappedOne(t *testing.T) {
+	for name, cfg := range map[string]silkpool.Config{"DialTLSContext": {}, "wrapped": {DialContext: new(meter).dial}} {
+		cfg.TLSClientConfig = testcert.Client()
+		cfg.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+		if cfg.DialContext == nil {
+			cfg.DialTLSContext = (&tls.Dialer{Config: cfg.TLSClientConfig}).DialContext
+		}
+		warmed, ticketsSent := make(chan struct{}), make(chan struct{})
+		serverConfig := testcert.Server()
+		serverConfig.ClientAuth = tls.RequestClientCert // so that its tickets follow the handshake
+		serverConfig.VerifyConnection = func(tls.ConnectionState) error { <-warmed; return nil }
+		server := wiretest.ServeOn(t, wiretest.Listen(t), serverConfig, func(c *wiretest.Conn) {
+			if c.Conn.(*tls.Conn).Handshake(); c.N%2 == 1 {
+				select {
+				case ticketsSent <- struct{}{}:
+				case <-t.Context().Done():
+				}
+			}
+			wiretest.Reply(wiretest.OK)(c)
+		})
+		tr := newTransport(t, cfg)
+		tr.Warm(t.Context(), server.URL, 1)
+		close(warmed)
+		<-ticketsSent
+		if getOK(t, tr, server.URL); server.Accepted() != 1 {
+			t.Errorf("%s: %+v", name, tr.Stats())
+		}
+	}
+}
+
+func TestServerThatMayNeedHTTP2IsNamedAsSuch(t *testing.T) {
+	serverConfig := testcert.Server()
+	serverConfig.NextProtos = []string{"h2"}
+	server := wiretest.ServeOn(t, wiretest.Listen(t), serverConfig, func(c *wiretest.Conn) { c.Request() })
+	config := testcert.Client()
+	config.NextProtos = []string{"h2", "http/1.1"}
+	_, err := get(t, newTransport(t, silkpool.Config{TLSClientConfig: config}), server.URL)
+	if err == nil || !strings.HasPrefix(err.Error(), "EOF") || !strings.Contains(err.Error(), "HTTP/1 only") {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestOneTransportServesSuccessiveBubbles(t *testing.T) {
+	var zero silkpool.Transport
+	shared := silkpool.New(silkpool.Config{FinishOpenings: true, StallTimeout: time.Minute, DialContext: pipeTo(func(c *wiretest.Conn) {
+		c.Request()
+		c.Send(wiretest.OK)
+		time.Sleep(time.Second) // and close, which leaves a dead connection in the pool
+	})})
+	for range 3 {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			go shared.Maintain(ctx)
+			go zero.Maintain(ctx)
+			resp, err := (&http.Client{Transport: shared, Timeout: time.Hour}).Do(newRequest(t, ctx, "GET", origin, nil))
+			if err != nil {
+				t.Fatal(err)
+			}
+			resp.Body.Close()
+			time.Sleep(2 * time.Second)
+		})
+	}
+	for _, tr := range []*silkpool.Transport{shared, &zero} {
+		if err := tr.Shutdown(t.Context()); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestBodyDroppedInABubbleIsLeftAloneOutsideIt(t *testing.T) {
+	tr := silkpool.New(silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) { c.Request(); c.Send(halfSent) })})
+	collected := make(chan struct{})
+	synctest.Test(t, func(t *testing.T) {
+		runtime.AddCleanup(start(t, context.Background(), tr, origin), func(done chan struct{}) { close(done) }, collected)
+	})
+	for range 3 {
+		runtime.GC()
+	}
+	if <-collected; tr.Stats().Leaked != 0 {
+		t.Error("it was reclaimed from outside its bubble")
+	}
+}
