@@ -38,6 +38,8 @@ type bodyState struct {
 	start    int64  // input.consumed at the body's first byte
 	limit    int64  // the most that input.consumed may reach
 	searched int    // how much of an unfinished trailer section need not be searched again for its end
+	whole    bool   // ReadHead found the body Whole
+	trial    bool   // this is the copy that Whole parses, which must not change the buffer
 	trailer  http.Header
 	err      error
 }
@@ -64,6 +66,12 @@ func (r *Reader) Buffered() []byte { return r.in.buffered() }
 // Read reads the body. It blocks only while it has nothing to return, and gives
 // io.EOF along with the last bytes if it knows them to be the last.
 func (r *Reader) Read(p []byte) (n int, err error) {
+	n, err = r.readBody(p)
+	r.shrinkBuffer()
+	return n, err
+}
+
+func (r *Reader) readBody(p []byte) (n int, err error) {
 	for {
 		data, err := r.advance(len(p) - n)
 		n += copy(p[n:], data)
@@ -73,25 +81,53 @@ func (r *Reader) Read(p []byte) (n int, err error) {
 			return n, err
 		case n > 0 || len(p) == 0:
 			return n, nil
+		case r.isQuiet():
+			// Not straight into a large p: the source may hold a buffer of that size while it waits.
+			r.in.fill(scratch.SmallSize)
 		case len(p) >= scratch.Size && r.inData():
 			// p is as large as our buffer, so reading straight into it saves a copy.
 			n = r.in.read(p[:r.dataAllowed(len(p))])
 			r.in.consumed += int64(n)
 			r.passData(n)
 		default:
-			r.in.fill()
+			r.in.fill(scratch.Size)
 		}
+	}
+}
+
+// isQuiet reports whether the body looks like a stream of small events, such as
+// server-sent ones. Its next bytes may be long in coming, so it gets a small buffer.
+func (r *Reader) isQuiet() bool {
+	unknownLength := r.body.next != nothing && r.body.next != sizedData
+	return unknownLength && !r.body.whole && r.in.shortRead && len(r.in.buffered()) < scratch.SmallSize
+}
+
+// shrinkBuffer gives up a buffer that is larger than the body needs, since the
+// caller may keep r for long without reading.
+func (r *Reader) shrinkBuffer() {
+	size := scratch.Size
+	if r.isQuiet() {
+		size = scratch.SmallSize
+	}
+	if len(r.in.buf) > size && len(r.in.buffered()) <= size {
+		r.in.moveTo(scratch.GetSlice(size))
 	}
 }
 
 // Whole reports whether the rest of the body has arrived, well formed, so that
 // reading it takes no I/O.
 func (r *Reader) Whole() bool {
-	if r.body.next == sizedData && r.body.limit == noLimit {
-		return r.body.left <= uint64(len(r.in.buffered()))
+	if r.body.limit == noLimit {
+		switch {
+		case r.body.whole:
+			return true
+		case r.body.next == sizedData:
+			return r.body.left <= uint64(len(r.in.buffered()))
+		}
 	}
-	// Parsing a copy of r consumes nothing, and advance never changes the buffer.
+	// Parsing a copy of r consumes nothing.
 	trial := *r
+	trial.body.trial = true
 	for {
 		if _, err := trial.advance(math.MaxInt); err != nil {
 			return err == io.EOF

@@ -23,6 +23,7 @@ var (
 	errOverhead     = errors.New("chunked encoding contains too much non-data")
 	errTrailerEOF   = errors.New("http: unexpected EOF reading trailer")
 	errLongTrailer  = errors.New("http: suspiciously long trailer after chunked body")
+	errBadTrailer   = errors.New("malformed trailer") // only Whole sees it
 )
 
 var crlf, blankLine = []byte("\r\n"), []byte("\r\n\r\n")
@@ -107,20 +108,51 @@ func (r *Reader) parseTrailers(data []byte) error {
 		if err != nil {
 			return err
 		}
-		// A scan rewrites names, and the trial run in Whole must leave the buffer as it was.
-		section = bytes.Clone(section)
-		var lines []fieldLine
-		lines, size, _ = scanLines(nil, section, 0)
-		var fields fieldParser
-		if err := fields.parseAll(string(section[:size]), lines); err != nil {
+		if r.body.trial {
+			size, err = checkTrailerFields(section)
+		} else {
+			r.body.trailer, size, err = parseTrailerFields(section)
+		}
+		if err != nil {
 			return err
 		}
-		fields.finish()
-		r.body.trailer = fields.header
 	}
 	r.in.consume(size)
 	r.body.next = nothing
 	return nil
+}
+
+// parseTrailerFields parses section up to its first blank line, which it must have,
+// and returns the size of that part. It rewrites the names in section.
+func parseTrailerFields(section []byte) (trailer http.Header, size int, err error) {
+	fields := fieldParser{expected: countFieldsAhead(section)}
+	var batch [batchLines]fieldLine
+	for {
+		lines, end, done := scanLines(batch[:0], section[size:], 0)
+		if err := fields.parseAll(string(section[size:size+end]), lines); err != nil {
+			return nil, 0, err
+		}
+		size += end
+		if done {
+			fields.finish()
+			return fields.header, size, nil
+		}
+	}
+}
+
+// checkTrailerFields accepts what parseTrailerFields does and returns the same size,
+// but neither allocates nor changes section.
+func checkTrailerFields(section []byte) (size int, err error) {
+	for {
+		line, next := scanLine(section, size)
+		switch {
+		case line.end == size:
+			return next, nil
+		case line.kind == malformedLine, line.kind == foldedLine && size == 0:
+			return 0, errBadTrailer
+		}
+		size = next
+	}
 }
 
 // wholeTrailers returns data up to the end of its first CRLF CRLF. net/http too waits

@@ -43,37 +43,37 @@ func noteName(name string) notable {
 // fieldParser builds a Header from the lines of a head or a trailer section.
 // Names and values are slices of those lines.
 type fieldParser struct {
-	header http.Header
-	room   []string // backs the value slices
-	used   int      // how much of room is taken
-	notes  notable
-	seen   uint64 // a bit for the hash of each name so far: if its bit is clear, a name is no repeat
-	last   string // the name that a folded line continues
-	folded []byte // that field's value so far, while folded lines follow
+	header   http.Header
+	room     []string // backs the value slices
+	used     int      // how much of room is taken
+	expected int      // how many more fields are known to follow; it sizes header and room
+	notes    notable
+	seen     uint64 // a bit for the hash of each name so far: if its bit is clear, a name is no repeat
+	last     string // the name that a folded line continues
+	folded   []byte // that field's value so far, while folded lines follow
 }
 
 // parseAll adds the lines that a scan found in text.
 func (p *fieldParser) parseAll(text string, lines []fieldLine) error {
+	p.expected = max(p.expected, countFields(lines))
 	if p.header == nil {
-		p.header = make(http.Header, len(lines))
+		p.header = make(http.Header, p.expected)
 	}
-	for i, l := range lines {
+	for _, l := range lines {
 		if l.kind == foldedLine || l.kind == malformedLine {
 			if err := p.parseOddLine(text[l.start:l.end], l.kind); err != nil {
 				return err
 			}
 			continue
 		}
-		if p.folded != nil {
+		if len(p.folded) > 0 {
 			p.finish()
 		}
 		if l.kind == spacedField {
 			p.notes |= hasOddSyntax
 		}
-		if p.used == len(p.room) {
-			p.room, p.used = make([]string, len(lines)-i), 0
-		}
 		p.add(text[l.start:l.colon], trimSpace(text[l.colon+1:l.end]))
+		p.expected--
 	}
 	return nil
 }
@@ -89,6 +89,9 @@ func (p *fieldParser) add(name, value string) {
 		}
 	}
 	p.seen |= bit
+	if p.used == len(p.room) {
+		p.room, p.used = make([]string, p.expected), 0
+	}
 	// The capacity is capped so that a caller's append cannot reach the next field.
 	values := p.room[p.used : p.used+1 : p.used+1]
 	values[0], p.header[name] = value, values
@@ -105,9 +108,9 @@ func (p *fieldParser) parseOddLine(line string, kind lineKind) error {
 	case p.last == "":
 		return malformedField("malformed MIME header initial line", line)
 	}
-	if p.folded == nil {
+	if len(p.folded) == 0 {
 		values := p.header[p.last]
-		p.folded = append([]byte{}, values[len(values)-1]...)
+		p.folded = append(p.folded, values[len(values)-1]...)
 	}
 	p.folded = append(append(p.folded, ' '), trimSpace(line)...)
 	if kind == malformedLine {
@@ -121,9 +124,10 @@ func (p *fieldParser) parseOddLine(line string, kind lineKind) error {
 
 // finish stores the value of a folded field once its last line has passed.
 func (p *fieldParser) finish() {
-	if p.folded != nil {
+	if len(p.folded) > 0 {
 		values := p.header[p.last]
-		values[len(values)-1], p.folded = string(bytes.TrimLeft(p.folded, " ")), nil
+		values[len(values)-1] = string(bytes.TrimLeft(p.folded, " "))
+		p.folded = p.folded[:0]
 	}
 }
 

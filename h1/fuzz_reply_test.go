@@ -87,6 +87,12 @@ func requireLikeNetHTTP(t *testing.T, method, wire string, split uint64) outcome
 			t.Fatalf("took %q, net/http read %q, %v", body, want.body, want.bodyErr)
 		}
 	}
+	if want.headErr == nil && want.resp.TransferEncoding != nil && len(wire) < 16<<10 {
+		in := newReader(t, method, whole(wire))
+		if err := in.ReadHead(new(http.Response), nil); err != nil || in.Whole() != (want.bodyErr == nil) {
+			t.Fatalf("Whole is %v after %v, and net/http's body ended in %v", in.Whole(), err, want.bodyErr)
+		}
+	}
 	return want
 }
 

@@ -9,14 +9,13 @@ import (
 	"net/textproto"
 	"strconv"
 	"strings"
+
+	"github.com/silkpool/silkpool/internal/scratch"
 )
 
 // maxSharedBody is the most body that shares one allocation with the head. A
 // caller who keeps a header value keeps that much alive with it.
 const maxSharedBody = 1 << 10
-
-// usualLines is how many lines of a head are scanned without an allocation.
-const usualLines = 32
 
 // Reader is the receiving half of one exchange. Call Reset and ReadHead, then
 // read the body. It is not safe for concurrent use. After any error its
@@ -40,7 +39,10 @@ func (r *Reader) Reset(src io.Reader, req *Request, maxHeadBytes int64) {
 }
 
 // Release gives up the buffer, and with it any bytes not yet read.
-func (r *Reader) Release() { r.in.release() }
+func (r *Reader) Release() {
+	r.in.release()
+	r.body.whole = false
+}
 
 // Began reports whether any byte of a response has arrived.
 func (r *Reader) Began() bool { return r.in.consumed > 0 || r.in.to > 0 }
@@ -51,7 +53,8 @@ func (r *Reader) Began() bool { return r.in.consumed > 0 || r.in.to > 0 }
 //
 // A read error before the first byte comes back unchanged.
 func (r *Reader) ReadHead(resp *http.Response, room []string) error {
-	if r.in.fill(); !r.Began() {
+	r.in.fill(scratch.Size)
+	if !r.Began() {
 		return r.in.err
 	}
 	trace := r.req.opts.Trace
@@ -72,6 +75,8 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 			// A body that waits for 100 Continue must still be sent if the connection is to
 			// stay open, or the server would take the next request for that body.
 			r.req.answer(!resp.Close && !r.req.req.Close)
+			r.body.whole = r.isQuiet() && r.Whole()
+			r.shrinkBuffer()
 			return nil
 		}
 		if expecting && code == http.StatusContinue {
@@ -94,10 +99,11 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 }
 
 // readOneHead parses lines as they arrive, so that a peer which is not speaking
-// HTTP is found out at once. Usually one read, and so one string, holds them all.
+// HTTP is found out at once. Usually one batch, and so one string, holds them all.
 func (r *Reader) readOneHead(resp *http.Response, room []string, budget int64) error {
 	fields := fieldParser{room: room}
-	var few [usualLines]fieldLine
+	var batch [batchLines]fieldLine
+	informational := false
 	for {
 		data, firstSize, err := r.awaitLine(budget)
 		if err != nil {
@@ -109,9 +115,13 @@ func (r *Reader) readOneHead(resp *http.Response, room []string, budget int64) e
 		statusEnd := 0
 		if resp.Proto == "" {
 			statusEnd = firstSize
+			informational = isInformational(data[:statusEnd])
 		}
-		lines, size, done := scanLines(few[:0], data, statusEnd)
-		text := r.takeLines(size, done)
+		lines, size, done := scanLines(batch[:0], data, statusEnd)
+		if statusEnd > 0 && !done {
+			fields.expected = countFieldsAhead(data[statusEnd:])
+		}
+		text := r.takeLines(size, done && !informational)
 		budget -= int64(size)
 		if statusEnd > 0 {
 			if err := parseStatusLine(resp, firstLine(text[:statusEnd])); err != nil {
@@ -129,11 +139,11 @@ func (r *Reader) readOneHead(resp *http.Response, room []string, budget int64) e
 	}
 }
 
-// takeLines consumes size bytes as a string. After the last lines of a head, a short
-// body is copied into the same allocation, for Take.
-func (r *Reader) takeLines(size int, last bool) string {
+// takeLines consumes size bytes as a string. If a short body follows them, it is
+// copied into the same allocation, for Take.
+func (r *Reader) takeLines(size int, bodyFollows bool) string {
 	data := r.in.buffered()
-	if !last || len(data)-size > maxSharedBody {
+	if !bodyFollows || len(data)-size > maxSharedBody {
 		data = data[:size]
 	}
 	text := string(data)
@@ -145,7 +155,8 @@ func (r *Reader) takeLines(size int, last bool) string {
 // awaitLine returns the buffered bytes within budget, once they hold a whole line,
 // and the size of that line. The size is 0 if the source ended first.
 func (r *Reader) awaitLine(budget int64) (data []byte, size int, err error) {
-	for scanned := 0; ; r.in.fill() {
+	scanned := 0
+	for {
 		data = r.in.buffered()
 		data = data[:min(int64(len(data)), budget)]
 		switch feed := bytes.IndexByte(data[scanned:], '\n'); {
@@ -159,6 +170,7 @@ func (r *Reader) awaitLine(budget int64) (data []byte, size int, err error) {
 			return nil, 0, r.in.err
 		}
 		scanned = len(data)
+		r.in.fill(scratch.Size)
 	}
 }
 
@@ -181,6 +193,16 @@ func firstLine(text string) string {
 		return strings.TrimSuffix(text[:feed], "\r")
 	}
 	return text
+}
+
+// isInformational reports whether a status line, if it proves valid, has a 1xx code.
+func isInformational(line []byte) bool {
+	for i := len("HTTP/1.1"); i < len(line); i++ {
+		if line[i] != ' ' {
+			return line[i] == '1'
+		}
+	}
+	return false
 }
 
 func parseStatusLine(resp *http.Response, line string) error {

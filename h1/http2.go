@@ -3,6 +3,8 @@ package h1
 import (
 	"fmt"
 	"net/http"
+
+	"github.com/silkpool/silkpool/internal/scratch"
 )
 
 // The two frames that an HTTP/2 server opens with (RFC 9113 sections 4.1, 6.5 and 6.8).
@@ -23,7 +25,7 @@ func (r *Reader) refuseHTTP2() error {
 		if r.in.err != nil {
 			break
 		}
-		r.in.fill()
+		r.in.fill(scratch.Size)
 	}
 	return nil
 }

@@ -11,12 +11,12 @@ const maxEmptyReads = 100
 
 // input is a read buffer that parsers look into directly.
 type input struct {
-	src      io.Reader
-	pooled   *scratch.Buffer
-	buf      []byte // pooled's bytes, unless one line or a trailer section outgrew them
-	from, to int    // the bytes not yet consumed
-	consumed int64
-	err      error // the source's first error; it is not read again after that
+	src       io.Reader
+	buf       []byte // from scratch, unless one line or a trailer section outgrew scratch.Size
+	from, to  int    // the bytes not yet consumed
+	consumed  int64
+	shortRead bool  // the last read brought less than scratch.SmallSize, and did not fill a small buffer
+	err       error // the source's first error; it is not read again after that
 }
 
 func (in *input) buffered() []byte { return in.buf[in.from:in.to] }
@@ -26,18 +26,30 @@ func (in *input) consume(n int) {
 	in.consumed += int64(n)
 }
 
-// fill adds at least one byte to the buffer, or sets err.
-func (in *input) fill() {
-	switch {
-	case in.buf == nil:
-		in.pooled = scratch.Get()
-		in.buf = in.pooled[:]
+// fill adds at least one byte to the buffer, or sets err. The buffer gets the given
+// size, unless the bytes not yet consumed need more.
+func (in *input) fill(size int) {
+	switch held := len(in.buffered()); {
+	case held < size && len(in.buf) != size:
+		in.moveTo(scratch.GetSlice(size))
+	case held == len(in.buf):
+		in.moveTo(make([]byte, 2*held))
 	case in.from > 0:
 		in.from, in.to = 0, copy(in.buf, in.buffered())
-	case in.to == len(in.buf):
-		in.buf = append(in.buf[:in.to:in.to], make([]byte, in.to)...)
 	}
-	in.to += in.read(in.buf[in.to:])
+	// A grown buffer reads no more at once than a usual one, so that what follows the
+	// long line fits a usual one again.
+	in.to += in.read(in.buf[in.to:min(in.to+size, len(in.buf))])
+	if len(in.buf) == scratch.SmallSize && in.to == len(in.buf) {
+		in.shortRead = false
+	}
+}
+
+// moveTo replaces the buffer with buf, which must hold the bytes not yet consumed.
+func (in *input) moveTo(buf []byte) {
+	held := copy(buf, in.buffered())
+	scratch.PutSlice(in.buf)
+	in.buf, in.from, in.to = buf, 0, held
 }
 
 func (in *input) read(p []byte) (n int) {
@@ -48,6 +60,7 @@ func (in *input) read(p []byte) (n int) {
 		}
 		n, in.err = in.src.Read(p)
 	}
+	in.shortRead = n < scratch.SmallSize
 	return n
 }
 
@@ -60,8 +73,6 @@ func (in *input) cut() error {
 }
 
 func (in *input) release() {
-	if in.pooled != nil {
-		scratch.Put(in.pooled)
-	}
-	in.pooled, in.buf, in.from, in.to = nil, nil, 0, 0
+	scratch.PutSlice(in.buf)
+	in.buf, in.from, in.to = nil, 0, 0
 }

@@ -21,8 +21,17 @@ const (
 	foldedLine  // it continues the field above
 )
 
+// batchLines is how many lines are scanned at a time, into an array on the stack.
+// Most heads have fewer.
+const batchLines = 32
+
+// maxLookahead is how many bytes are searched for fields, to size a Header. Names
+// may repeat, so a larger map might stay empty. net/http looks equally far.
+const maxLookahead = 4 << 10
+
 // scanLines appends to lines the complete lines of data from start on, and returns
-// where they end. It stops after a blank one, which it does not append.
+// where they end. It stops when lines is full, or after a blank line, which it does
+// not append.
 //
 // It makes field names canonical in data itself, so that they can be sliced from
 // one string. A malformed line stays as it came, for the error to quote. So does a
@@ -35,6 +44,8 @@ func scanLines(lines []fieldLine, data []byte, start int) (_ []fieldLine, end in
 			return lines, start, false
 		case l.end == start:
 			return lines, next, true
+		case len(lines) == cap(lines):
+			return lines, start, false
 		case l.kind == plainField:
 			syntax.Capitalize(data[start:], l.colon-start)
 		}
@@ -70,6 +81,30 @@ func scanLine(data []byte, start int) (l fieldLine, next int) {
 		return fieldLine{start: start, end: len(data)}, -1
 	}
 	return fieldLine{start: start, end: len(bytes.TrimSuffix(data[:end+feed], []byte("\r")))}, end + feed + 1
+}
+
+// countFields returns how many of lines begin a field.
+func countFields(lines []fieldLine) (n int) {
+	for i := range lines {
+		if lines[i].kind != foldedLine {
+			n++
+		}
+	}
+	return n
+}
+
+// countFieldsAhead is countFields for bytes that have not all been scanned. It stops
+// at a blank line, or after maxLookahead bytes.
+func countFieldsAhead(data []byte) (n int) {
+	for line := range bytes.Lines(data[:min(len(data), maxLookahead)]) {
+		switch {
+		case line[0] == '\r' || line[0] == '\n':
+			return n
+		case !isSpace(line[0]):
+			n++
+		}
+	}
+	return n
 }
 
 func isSpace(c byte) bool { return c == ' ' || c == '\t' }

@@ -66,3 +66,15 @@ func TestWholeLeavesTrailersAsTheyCame(t *testing.T) {
 		t.Errorf("took %q with %q", body, in.Trailer())
 	}
 }
+
+// Lines are scanned in batches, so a fold, a fault or the end may fall on a batch's edge.
+func TestAnyNumberOfLinesMayComeBeforeAFoldOrAFault(t *testing.T) {
+	var lines string
+	for i := range 70 {
+		for _, last := range []string{"", " fold\r\n more\r\n", "n0: again\r\n", "no colon\r\n", " bad\x00fold\r\n", "\nrest\r\n"} {
+			requireLikeNetHTTP(t, "GET", okLine+"Content-Length: 2\r\n"+lines+last+"\r\nok", uint64(i))
+			requireLikeNetHTTP(t, "GET", chunkedHead+"2\r\nok\r\n0\r\n"+lines+last+"\r\n", uint64(i))
+		}
+		lines += "n" + strconv.Itoa(i) + ": v\r\n"
+	}
+}
