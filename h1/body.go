@@ -13,8 +13,8 @@ import (
 // ErrLimit is the error of a body that is longer than [Reader.Limit] allows.
 var ErrLimit = errors.New("h1: body is longer than its limit")
 
-// errStarved says that parsing needs more bytes than are buffered. Callers never see it.
-var errStarved = errors.New("h1: more input needed")
+// errNeedInput says that parsing needs more bytes than are buffered. Callers never see it.
+var errNeedInput = errors.New("h1: more input needed")
 
 const noLimit = math.MaxInt64
 
@@ -44,8 +44,8 @@ type bodyState struct {
 	err      error
 }
 
-// Ended reports whether the whole body has been read. Straight after ReadHead
-// it means that there is none.
+// Ended reports whether the whole body has been read. If it is true directly after
+// ReadHead, the response has no body.
 func (r *Reader) Ended() bool { return r.body.next == nothing && r.body.err != ErrLimit }
 
 // Trailer returns the trailer fields, if any, once the body has ended.
@@ -63,8 +63,8 @@ func (r *Reader) Limit(n int64) { r.body.limit = r.in.consumed + min(n, noLimit-
 // next call on r.
 func (r *Reader) Buffered() []byte { return r.in.buffered() }
 
-// Read reads the body. It blocks only while it has nothing to return, and gives
-// io.EOF along with the last bytes if it knows them to be the last.
+// Read reads the body. It blocks only while it has nothing to return. It returns
+// io.EOF together with the last bytes if it already knows that they are the last.
 func (r *Reader) Read(p []byte) (n int, err error) {
 	n, err = r.readBody(p)
 	r.shrinkBuffer()
@@ -77,7 +77,7 @@ func (r *Reader) readBody(p []byte) (n int, err error) {
 		n += copy(p[n:], data)
 		switch {
 		case err == nil && len(data) > 0:
-		case err != nil && err != errStarved:
+		case err != nil && err != errNeedInput:
 			return n, err
 		case n > 0 || len(p) == 0:
 			return n, nil
@@ -88,7 +88,7 @@ func (r *Reader) readBody(p []byte) (n int, err error) {
 			// p is as large as our buffer, so reading straight into it saves a copy.
 			n = r.in.read(p[:r.dataAllowed(len(p))])
 			r.in.consumed += int64(n)
-			r.passData(n)
+			r.countData(n)
 		default:
 			r.in.fill(scratch.Size)
 		}
@@ -114,8 +114,8 @@ func (r *Reader) shrinkBuffer() {
 	}
 }
 
-// Whole reports whether the rest of the body has arrived, well formed, so that
-// reading it takes no I/O.
+// Whole reports whether the rest of the body has arrived and is well formed.
+// Reading such a body needs no I/O.
 func (r *Reader) Whole() bool {
 	if r.body.limit == noLimit {
 		switch {
@@ -135,7 +135,7 @@ func (r *Reader) Whole() bool {
 	}
 }
 
-// Take reads the rest of a body that is Whole.
+// Take reads and returns the rest of the body. Call it only if Whole is true.
 func (r *Reader) Take() string {
 	first, _ := r.advance(math.MaxInt)
 	end := r.in.consumed - r.body.start
@@ -146,14 +146,16 @@ func (r *Reader) Take() string {
 	}
 	var text strings.Builder
 	text.Grow(len(first) + len(data) + len(r.in.buffered()))
-	for text.Write(first); err == nil; data, err = r.advance(math.MaxInt) {
+	text.Write(first)
+	for err == nil {
 		text.Write(data)
+		data, err = r.advance(math.MaxInt)
 	}
 	return text.String()
 }
 
 // advance consumes buffered framing and then up to most bytes of data, which it
-// returns. It does no I/O, but returns errStarved when that is needed. Any other
+// returns. It does no I/O, but returns errNeedInput when that is needed. Any other
 // error is final, and every later call returns it too.
 func (r *Reader) advance(most int) ([]byte, error) {
 	for r.body.err == nil {
@@ -166,39 +168,40 @@ func (r *Reader) advance(most int) ([]byte, error) {
 		case !r.inData():
 			err = r.parseChunkFraming()
 		case r.in.from == r.in.to:
-			err = errStarved
+			err = errNeedInput
 		default:
 			data := r.in.buffered()
 			data = data[:r.dataAllowed(min(most, len(data)))]
 			r.in.consume(len(data))
-			r.passData(len(data))
+			r.countData(len(data))
 			return data, nil
 		}
-		if err == errStarved {
-			if err = r.starved(); err == errStarved {
-				return nil, err
-			}
+		if err == errNeedInput {
+			err = r.shortInputError()
+		}
+		if err == errNeedInput {
+			return nil, err
 		}
 		r.body.err = err
 	}
 	return nil, r.body.err
 }
 
-// starved is called when the buffer holds too little. It returns errStarved if a
-// read may help, and otherwise the error or EOF that ends the body.
-func (r *Reader) starved() error {
+// shortInputError is called when the buffer holds too little. It returns errNeedInput
+// if a read may help, and otherwise the error or EOF that ends the body.
+func (r *Reader) shortInputError() error {
 	switch {
 	case r.body.next != untilClose && r.in.consumed+int64(len(r.in.buffered())) >= r.body.limit:
 		return ErrLimit
 	case r.in.err == nil:
-		return errStarved
+		return errNeedInput
 	case r.in.err == io.EOF && r.body.next == untilClose:
 		r.body.next = nothing
 		return io.EOF
 	case r.in.err == io.EOF && r.body.next == trailers:
-		return cutTrailer(r.in.buffered())
+		return truncatedTrailerError(r.in.buffered())
 	}
-	return r.in.cut()
+	return r.in.truncatedError()
 }
 
 func (r *Reader) exceedsLimit() bool {
@@ -220,13 +223,14 @@ func (r *Reader) dataAllowed(n int) int {
 	return int(min(uint64(n), r.body.left))
 }
 
-// passData counts n bytes of data as read, and moves on at the end of a chunk or body.
-func (r *Reader) passData(n int) {
+// countData counts n bytes of data as read, and moves on at the end of a chunk or body.
+func (r *Reader) countData(n int) {
 	b := &r.body
 	if b.next == untilClose {
 		return
 	}
-	if b.left -= uint64(n); b.left > 0 {
+	b.left -= uint64(n)
+	if b.left > 0 {
 		return
 	}
 	if b.next == chunkData {

@@ -35,7 +35,7 @@ func (r *Reader) parseChunkFraming() error {
 	case r.body.next == chunkSize:
 		return r.parseChunkLine(data)
 	case len(data) < len(crlf):
-		return errStarved
+		return errNeedInput
 	case r.body.next == trailers:
 		return r.parseTrailers(data)
 	case !bytes.HasPrefix(data, crlf):
@@ -52,7 +52,7 @@ func (r *Reader) parseChunkLine(data []byte) error {
 		if len(data) >= maxChunkLine {
 			return http.ErrLineTooLong
 		}
-		return errStarved
+		return errNeedInput
 	}
 	size, err := parseChunkSize(data[:end])
 	if err != nil {
@@ -64,10 +64,11 @@ func (r *Reader) parseChunkLine(data []byte) error {
 		b.next = trailers
 		return nil
 	}
-	// Each chunk earns an allowance for its line, and the excess adds up. Otherwise a
-	// peer could keep us reading long extensions for ever while sending little data.
-	earned := freePerChunk + 2*int64(min(size, maxOverhead))
-	if b.overhead = max(b.overhead+int64(end+1)-earned, 0); b.overhead > maxOverhead {
+	// A chunk's line may be longer the more data it has, and any excess is summed. Otherwise
+	// a peer could keep us reading long extensions for ever while sending little data.
+	allowance := freePerChunk + 2*int64(min(size, maxOverhead))
+	b.overhead = max(b.overhead+int64(end+1)-allowance, 0)
+	if b.overhead > maxOverhead {
 		return errOverhead
 	}
 	b.next, b.left = chunkData, size
@@ -167,11 +168,11 @@ func (r *Reader) wholeTrailers(data []byte) ([]byte, error) {
 	}
 	// The blank line may have begun in the last three bytes.
 	r.body.searched = max(len(data)-len(blankLine)+1, 0)
-	return nil, errStarved
+	return nil, errNeedInput
 }
 
-// cutTrailer is net/http's error for a trailer section that stops after partial.
-func cutTrailer(partial []byte) error {
+// truncatedTrailerError is net/http's error for a trailer section of which only partial came.
+func truncatedTrailerError(partial []byte) error {
 	if len(partial) < len(crlf) {
 		return errTrailerEOF
 	}

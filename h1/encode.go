@@ -16,11 +16,11 @@ import (
 
 const defaultUserAgent = "Go-http-client/1.1"
 
-// Encode appends the request's head to buf. A body that is in memory and fits
-// in the spare capacity follows it, and is closed.
+// Encode appends the request's head to buf. If the body is in memory and fits in
+// buf's spare capacity, Encode appends that too, and closes it.
 //
-// No caller's text can add a line: a field with an invalid name is dropped, and
-// a line break in a value becomes a space.
+// Text from the caller cannot add a line to the head: a header with an invalid name
+// is dropped, and a line break in a value becomes a space.
 func (r *Request) Encode(buf []byte) ([]byte, error) {
 	buf = r.appendRequestLine(buf)
 	buf = r.appendField(buf, "Host", r.host)
@@ -48,10 +48,10 @@ func (r *Request) Encode(buf []byte) ([]byte, error) {
 }
 
 // Streams reports whether Encode left part of the request for Send.
-func (r *Request) Streams() bool { return r.body != nil || r.goAhead != nil }
+func (r *Request) Streams() bool { return r.body != nil || r.continueCh != nil }
 
 func (r *Request) appendSmallBody(buf []byte) ([]byte, error) {
-	if _, ok := inMemory(r.body); !ok || r.goAhead != nil || r.length < 0 || r.length > int64(cap(buf)-len(buf)) {
+	if _, ok := inMemory(r.body); !ok || r.continueCh != nil || r.length < 0 || r.length > int64(cap(buf)-len(buf)) {
 		return buf, nil
 	}
 	end := len(buf) + int(r.length)
@@ -165,8 +165,9 @@ func (r *Request) appendCallerFields(buf []byte) []byte {
 	return buf
 }
 
-// isGenerated reports whether a field is the encoder's to write. Those that
-// address or frame the message match in any case: a second one smuggles a request.
+// isGenerated reports whether Encode writes a field itself, and so ignores the
+// caller's. Host and the framing fields match in upper or lower case, because a
+// duplicate of one would allow request smuggling.
 func isGenerated(name string) bool {
 	return name == "User-Agent" || name == "Trailer" ||
 		isNamed(name, "Host") || isNamed(name, "Content-Length") || isNamed(name, "Transfer-Encoding")

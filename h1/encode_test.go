@@ -114,7 +114,7 @@ var ordinaryRequests = map[string]func(*http.Request){
 func TestRequestsAreNetHTTPsByteForByte(t *testing.T) {
 	for name, edit := range ordinaryRequests {
 		t.Run(name, func(t *testing.T) {
-			// The bubble keeps a loaded machine from timing out a probe.
+			// On synctest's clock, a busy machine cannot make Probe time out.
 			synctest.Test(t, func(t *testing.T) {
 				for _, forward := range []bool{false, true} {
 					want, wantErr := transmitByNetHTTP(edited(edit), forward)

@@ -11,7 +11,7 @@ import (
 	"github.com/silkpool/silkpool/h1"
 )
 
-// Two exchanges on one connection, the second of which ends it.
+// Two requests on one connection. The second response forbids reuse.
 func Example() {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/last" {
@@ -50,7 +50,7 @@ func get(conn net.Conn, url string) error {
 	if err != nil {
 		return err
 	}
-	// With a body that streams, Send would run beside the Reader.
+	// With a body that streams, Send would run concurrently with the Reader.
 	if err := out.Send(conn, head); err != nil {
 		return err
 	}

@@ -8,12 +8,12 @@ import (
 	"strings"
 )
 
-// notable is a set of the fields that the engine acts on. Noting them while
+// fieldSet is a set of the fields that this package acts on. Noting them while
 // parsing saves a map lookup for each one that is absent.
-type notable uint8
+type fieldSet uint8
 
 const (
-	hasLength notable = 1 << iota
+	hasLength fieldSet = 1 << iota
 	hasCoding
 	hasConnection
 	hasTrailer
@@ -22,7 +22,7 @@ const (
 	hasOddSyntax // a space in a name or a folded framing field, which another parser may read differently
 )
 
-func noteName(name string) notable {
+func noteName(name string) fieldSet {
 	switch name {
 	case "Content-Length":
 		return hasLength
@@ -47,7 +47,7 @@ type fieldParser struct {
 	room     []string // backs the value slices
 	used     int      // how much of room is taken
 	expected int      // how many more fields are known to follow; it sizes header and room
-	notes    notable
+	notes    fieldSet
 	seen     uint64 // a bit for the hash of each name so far: if its bit is clear, a name is no repeat
 	last     string // the name that a folded line continues
 	folded   []byte // that field's value so far, while folded lines follow
@@ -122,7 +122,7 @@ func (p *fieldParser) parseOddLine(line string, kind lineKind) error {
 	return nil
 }
 
-// finish stores the value of a folded field once its last line has passed.
+// finish stores the value of a folded field. Call it after that field's last line.
 func (p *fieldParser) finish() {
 	if len(p.folded) > 0 {
 		values := p.header[p.last]

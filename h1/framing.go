@@ -14,8 +14,8 @@ import (
 
 // frame decides where the body of resp ends, and moves the framing fields from
 // its Header to its own fields as net/http does.
-func (r *Reader) frame(resp *http.Response, notes notable) error {
-	// As in net/http, HTTP/1.0's way to forbid caching implies HTTP/1.1's.
+func (r *Reader) frame(resp *http.Response, notes fieldSet) error {
+	// As in net/http, "Pragma: no-cache" implies "Cache-Control: no-cache".
 	if notes&hasPragma != 0 && resp.Header["Pragma"][0] == "no-cache" && resp.Header["Cache-Control"] == nil {
 		resp.Header["Cache-Control"] = []string{"no-cache"}
 	}
@@ -29,7 +29,7 @@ func (r *Reader) frame(resp *http.Response, notes notable) error {
 		// RFC 9112 section 6.3: a tunnel has no framing, whatever its head says.
 		delete(resp.Header, "Transfer-Encoding")
 		resp.ContentLength, resp.Close = -1, true
-		r.body.next, r.objection = untilClose, Tunnel
+		r.body.next, r.noReuse = untilClose, Tunnel
 		return nil
 	}
 
@@ -42,12 +42,13 @@ func (r *Reader) frame(resp *http.Response, notes notable) error {
 		return err
 	}
 	if chunked && notes&hasTrailer != 0 {
-		if resp.Trailer, err = takeTrailerNames(resp.Header); err != nil {
+		resp.Trailer, err = takeTrailerNames(resp.Header)
+		if err != nil {
 			return err
 		}
 	}
 	r.chooseBody(resp, chunked, length)
-	r.objection = r.objectionTo(resp, isDoubtful(resp, notes, chunked, length))
+	r.noReuse = r.headVerdict(resp, isDoubtful(resp, notes, chunked, length))
 	return nil
 }
 
@@ -55,7 +56,7 @@ func (r *Reader) chooseBody(resp *http.Response, chunked bool, length int64) {
 	resp.ContentLength = length
 	switch code := resp.StatusCode; {
 	case code == http.StatusSwitchingProtocols && isUpgrade(resp.Header) && !r.req.mayUpgrade():
-		// Nobody is ready to take the connection over, so what follows is only a body.
+		// The request asked for no upgrade, so what follows is read as a body.
 		resp.ContentLength, resp.Close = -1, true
 		r.body.next = untilClose
 	case r.req.method == http.MethodHead: // no body, but the declared length is reported
@@ -73,9 +74,9 @@ func (r *Reader) chooseBody(resp *http.Response, chunked bool, length int64) {
 	}
 }
 
-// isDoubtful reports whether the server, or something on the way, may take the
-// response to end elsewhere than we do.
-func isDoubtful(resp *http.Response, notes notable, chunked bool, length int64) bool {
+// isDoubtful reports whether the server or a proxy may disagree with us about
+// where the response ends.
+func isDoubtful(resp *http.Response, notes fieldSet, chunked bool, length int64) bool {
 	return notes&hasOddSyntax != 0 ||
 		notes&hasCoding != 0 && (!chunked || notes&hasLength != 0) ||
 		resp.StatusCode == http.StatusNoContent && (chunked || length > 0) ||
@@ -83,7 +84,7 @@ func isDoubtful(resp *http.Response, notes notable, chunked bool, length int64) 
 		resp.ProtoMajor != 1 || resp.ProtoMinor > 1
 }
 
-func announcesClose(resp *http.Response, notes notable) bool {
+func announcesClose(resp *http.Response, notes fieldSet) bool {
 	var tokens []string
 	if notes&hasConnection != 0 {
 		tokens = resp.Header["Connection"]
@@ -98,7 +99,7 @@ func announcesClose(resp *http.Response, notes notable) bool {
 	return closes
 }
 
-func takeCoding(resp *http.Response, notes notable) (chunked bool, err error) {
+func takeCoding(resp *http.Response, notes fieldSet) (chunked bool, err error) {
 	if notes&hasCoding == 0 {
 		return false, nil
 	}
@@ -118,7 +119,7 @@ func takeCoding(resp *http.Response, notes notable) (chunked bool, err error) {
 }
 
 // declaredLength returns the Content-Length, or -1, and collapses equal repeats.
-func declaredLength(h http.Header, notes notable) (int64, error) {
+func declaredLength(h http.Header, notes fieldSet) (int64, error) {
 	if notes&hasLength == 0 {
 		return -1, nil
 	}
@@ -146,7 +147,8 @@ func quoteAll(values []string) string { return excerpt(fmt.Sprintf("%q", values)
 
 func takeTrailerNames(h http.Header) (trailer http.Header, err error) {
 	for name := range listItems(h["Trailer"]) {
-		if name = http.CanonicalHeaderKey(name); framesBody(name) {
+		name = http.CanonicalHeaderKey(name)
+		if framesBody(name) {
 			return nil, fmt.Errorf("bad trailer key %q", name)
 		}
 		if trailer == nil {
@@ -159,7 +161,7 @@ func takeTrailerNames(h http.Header) (trailer http.Header, err error) {
 }
 
 // keepAliveSeconds returns the timeout of a Keep-Alive field, or -1 if it has
-// none that makes sense.
+// no valid one.
 func keepAliveSeconds(values []string) int {
 	for item := range listItems(values) {
 		if name, value, _ := strings.Cut(item, "="); isNamed(trimSpace(name), "timeout") {
@@ -176,7 +178,8 @@ func listItems(values []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, value := range values {
 			for item := range strings.SplitSeq(value, ",") {
-				if item = textproto.TrimString(item); item != "" && !yield(item) {
+				item = textproto.TrimString(item)
+				if item != "" && !yield(item) {
 					return
 				}
 			}

@@ -97,7 +97,7 @@ func FuzzRequest(f *testing.F) {
 		if c.has(hasNoRoom) {
 			room = 0
 		}
-		// The bubble keeps a loaded machine from timing out a probe.
+		// On synctest's clock, a busy machine cannot make Probe time out.
 		synctest.Test(t, func(t *testing.T) {
 			wire, err := transmit(c.request(), h1.Options{Forward: c.has(viaProxy)}, room)
 			if wire != "" {

@@ -142,7 +142,8 @@ type outcome struct {
 }
 
 func receive(in *h1.Reader, src *source) (got outcome) {
-	if got.headErr = in.ReadHead(&got.resp, make([]string, 2)); got.headErr != nil {
+	got.headErr = in.ReadHead(&got.resp, make([]string, 2))
+	if got.headErr != nil {
 		return got
 	}
 	body, err := io.ReadAll(in)
@@ -181,7 +182,7 @@ func receiveThrough(src *bufio.Reader, method string) outcome {
 	}
 }
 
-// requireSame compares all but the words of errors.
+// requireSame compares everything except the text of errors.
 func requireSame(t *testing.T, got, want outcome) {
 	t.Helper()
 	if (got.headErr == nil) != (want.headErr == nil) || (got.bodyErr == nil) != (want.bodyErr == nil) {

@@ -13,32 +13,32 @@ import (
 	"github.com/silkpool/silkpool/internal/scratch"
 )
 
-// maxSharedBody is the most body that shares one allocation with the head. A
-// caller who keeps a header value keeps that much alive with it.
+// maxSharedBody is the longest body that is copied into the same allocation as its
+// head. A caller who keeps a header value also keeps those bytes alive.
 const maxSharedBody = 1 << 10
 
-// Reader is the receiving half of one exchange. Call Reset and ReadHead, then
-// read the body. It is not safe for concurrent use. After any error its
-// connection is unfit for reuse.
+// Reader reads the response of one exchange. Call Reset and ReadHead, then read
+// the body. It is not safe for concurrent use. After any error its connection
+// must not be reused.
 type Reader struct {
 	in        input
 	req       *Request
 	headLimit int64
 	afterHead string // the start of the body, if it was short enough to be copied with the head
-	objection Reason // why the head alone rules out reuse, if it does
+	noReuse   Reason // why the head alone rules out reuse, if it does
 	keepAlive int    // the timeout of a Keep-Alive field in seconds, or -1
 	body      bodyState
 }
 
-// Reset makes r read the response to req from src. The head and the
-// informational heads before it may take up to maxHeadBytes together, and a
-// trailer section as much again.
+// Reset makes r read the response to req from src. maxHeadBytes limits the total
+// size of the response's head and of any 1xx heads before it. The same limit
+// applies separately to the trailers.
 func (r *Reader) Reset(src io.Reader, req *Request, maxHeadBytes int64) {
 	r.in.release()
 	*r = Reader{in: input{src: src}, req: req, headLimit: max(maxHeadBytes, 0)}
 }
 
-// Release gives up the buffer, and with it any bytes not yet read.
+// Release frees the buffer. Any bytes in it that have not been read are lost.
 func (r *Reader) Release() {
 	r.in.release()
 	r.body.whole = false
@@ -47,11 +47,11 @@ func (r *Reader) Release() {
 // Began reports whether any byte of a response has arrived.
 func (r *Reader) Began() bool { return r.in.consumed > 0 || r.in.to > 0 }
 
-// ReadHead skips informational heads and fills resp, all but its Body, Request
-// and TLS, from the final one. A 101 is final. The header's value slices use
-// room, which may be nil, as far as it goes.
+// ReadHead reads the response's head and sets all fields of resp except Body,
+// Request and TLS. It skips 1xx responses other than 101. To save an allocation,
+// header values are stored in room until it is full; room may be nil.
 //
-// A read error before the first byte comes back unchanged.
+// A read error before the first byte is returned unchanged.
 func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 	r.in.fill(scratch.Size)
 	if !r.Began() {
@@ -64,7 +64,7 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 	if err := r.refuseHTTP2(); err != nil {
 		return err
 	}
-	expecting, budget := r.req.goAhead != nil, r.headLimit
+	expecting, budget := r.req.continueCh != nil, r.headLimit
 	for {
 		start := r.in.consumed
 		if err := r.readOneHead(resp, room, budget); err != nil {
@@ -74,7 +74,7 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 		if code/100 != 1 || code == http.StatusSwitchingProtocols {
 			// A body that waits for 100 Continue must still be sent if the connection is to
 			// stay open, or the server would take the next request for that body.
-			r.req.answer(!resp.Close && !r.req.req.Close)
+			r.req.signalContinue(!resp.Close && !r.req.req.Close)
 			r.body.whole = r.isQuiet() && r.Whole()
 			r.shrinkBuffer()
 			return nil
@@ -84,7 +84,7 @@ func (r *Reader) ReadHead(resp *http.Response, room []string) error {
 				trace.Got100Continue()
 			}
 			expecting = false
-			r.req.answer(true)
+			r.req.signalContinue(true)
 		}
 		budget -= r.in.consumed - start
 		if trace != nil && trace.Got1xxResponse != nil {
@@ -110,7 +110,7 @@ func (r *Reader) readOneHead(resp *http.Response, room []string, budget int64) e
 			return err
 		}
 		if firstSize == 0 {
-			return cmp.Or(checkCutLine(resp, &fields, data), r.in.cut())
+			return cmp.Or(checkTruncatedLine(resp, &fields, data), r.in.truncatedError())
 		}
 		statusEnd := 0
 		if resp.Proto == "" {
@@ -174,9 +174,9 @@ func (r *Reader) awaitLine(budget int64) (data []byte, size int, err error) {
 	}
 }
 
-// checkCutLine parses the line that the source ended in. If that is malformed as
-// well as cut, net/http reports the malformation.
-func checkCutLine(resp *http.Response, fields *fieldParser, data []byte) error {
+// checkTruncatedLine parses the unfinished line at the end of the source. If it is
+// also malformed, net/http reports that and not the early EOF.
+func checkTruncatedLine(resp *http.Response, fields *fieldParser, data []byte) error {
 	switch {
 	case len(data) == 0:
 		return nil
@@ -216,7 +216,8 @@ func parseStatusLine(resp *http.Response, line string) error {
 	if len(digits) != 3 || err != nil || code < 0 {
 		return fmt.Errorf("malformed HTTP status code %q", excerpt(digits))
 	}
-	if resp.ProtoMajor, resp.ProtoMinor, ok = http.ParseHTTPVersion(proto); !ok {
+	resp.ProtoMajor, resp.ProtoMinor, ok = http.ParseHTTPVersion(proto)
+	if !ok {
 		return fmt.Errorf("malformed HTTP version %q", excerpt(proto))
 	}
 	resp.Proto, resp.Status, resp.StatusCode = proto, status, code

@@ -64,8 +64,8 @@ func (in *input) read(p []byte) (n int) {
 	return n
 }
 
-// cut is the error for a message that needs more than the source gave.
-func (in *input) cut() error {
+// truncatedError is the error for a message that needs more than the source gave.
+func (in *input) truncatedError() error {
 	if in.err == io.EOF {
 		return io.ErrUnexpectedEOF
 	}

@@ -1,5 +1,7 @@
 //go:build !race
 
+// The race detector changes what is allocated, hence the build tag.
+
 package h1_test
 
 import (
@@ -15,8 +17,6 @@ import (
 	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/scratch"
 )
-
-// The race detector changes what is allocated, hence the build tag.
 
 // cost is the heap, in bytes, that one run of a function keeps alive and allocates.
 type cost struct{ kept, allocated int }

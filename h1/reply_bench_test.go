@@ -64,7 +64,8 @@ func BenchmarkReply(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
-			for take := taker(b, c.wire); b.Loop(); {
+			take := taker(b, c.wire)
+			for b.Loop() {
 				take()
 			}
 		})
@@ -76,7 +77,8 @@ func BenchmarkTrailerByteByByte(b *testing.B) {
 	for _, size := range []int{4 << 10, 256 << 10} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			b.SetBytes(int64(size))
-			for wire := chunkedHead + "0\r\n" + trailerOf(size); b.Loop(); {
+			wire := chunkedHead + "0\r\n" + trailerOf(size)
+			for b.Loop() {
 				if _, err := io.ReadAll(atBody(b, byteByByte(wire))); err != nil {
 					b.Fatal(err)
 				}

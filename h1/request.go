@@ -18,32 +18,34 @@ import (
 	"github.com/silkpool/silkpool/internal/syntax"
 )
 
-// Options are the parts of a request that its sender decides.
+// Options are the settings for sending a request that an http.Request does not hold.
 type Options struct {
 	// Forward writes the target in absolute form, for a forward proxy.
 	Forward bool
-	// ProxyAuthorization, if set, is sent as that field.
+	// ProxyAuthorization, if set, is sent as the Proxy-Authorization header.
 	ProxyAuthorization string
 	// OfferGzip asks for gzip, unless the request is a HEAD or has an
 	// Accept-Encoding or a Range of its own.
 	OfferGzip bool
 	// Close asks the server to close the connection, unless this is an upgrade.
 	Close bool
-	// UpgradeOnlyIfAsked takes a 101 for an upgrade only if the request has an
-	// Upgrade field. After any other, what follows is a close-delimited body.
+	// UpgradeOnlyIfAsked treats a 101 response as an upgrade only if the request
+	// has an Upgrade header. Otherwise the bytes after the 101 are its body, which
+	// ends when the connection closes.
 	UpgradeOnlyIfAsked bool
-	// ContinueTimeout is how long a request that expects 100 Continue holds
-	// its body back.
+	// ContinueTimeout is how long a request that expects 100 Continue waits
+	// for it before sending its body anyway.
 	ContinueTimeout time.Duration
 	// Trace receives the events of writing the request and reading the head.
 	Trace *httptrace.ClientTrace
 }
 
-// Request is the sending half of one exchange. Call Prepare, Probe and Encode,
-// then write the encoded bytes yourself if Streams is false, or else call Send.
+// Request writes the request of one exchange. Call Prepare, Probe and Encode. Then
+// call Send, or, if Streams is false, you may write the encoded bytes yourself.
 //
-// Send may run beside the exchange's Reader. CloseBody and Finishing are safe to
-// call at any time after Prepare. A Request serves once and must not be copied.
+// Send may run concurrently with the exchange's Reader. CloseBody and Finishing are
+// safe to call at any time after Prepare. A Request can be used only once and must
+// not be copied.
 type Request struct {
 	req  *http.Request
 	opts Options
@@ -60,11 +62,11 @@ type Request struct {
 	chunked    bool
 	mayBeEmpty bool
 
-	gzip      bool
-	closes    bool      // the head asks to close the connection
-	goAhead   chan bool // the answer to Expect: 100-continue; nil if not asked
-	finishing atomic.Bool
-	bodyShut  atomic.Bool
+	gzip       bool
+	closes     bool      // the head asks to close the connection
+	continueCh chan bool // the answer to Expect: 100-continue; nil if not asked
+	finishing  atomic.Bool
+	bodyClosed atomic.Bool
 }
 
 // Prepare checks req, which needs a URL, and decides its framing. It does no
@@ -87,18 +89,18 @@ func (r *Request) Prepare(req *http.Request, opts Options) error {
 	r.gzip = opts.OfferGzip && r.method != http.MethodHead &&
 		first(req.Header, "Accept-Encoding") == "" && first(req.Header, "Range") == ""
 	if req.Body != nil && req.ProtoAtLeast(1, 1) && firstHasToken(req.Header, "Expect", "100-continue") {
-		r.goAhead = make(chan bool, 1)
+		r.continueCh = make(chan bool, 1)
 	}
 	return nil
 }
 
-// OffersGzip reports whether the request asks for gzip on its sender's behalf,
-// so that the sender must decode the reply.
+// OffersGzip reports whether the request asks for gzip because of Options.OfferGzip.
+// If so, the caller must decompress a gzipped response.
 func (r *Request) OffersGzip() bool { return r.gzip }
 
 func (r *Request) prepareHost() error {
 	host := cmp.Or(r.req.Host, r.req.URL.Host)
-	if httpguts.ValidHostHeader(host) { // and so in ASCII
+	if httpguts.ValidHostHeader(host) { // a valid host is ASCII, so it needs no punycode
 		r.host = withoutZone(host)
 		return nil
 	}
@@ -111,7 +113,7 @@ func (r *Request) prepareHost() error {
 	case r.opts.Forward:
 		return errInvalidHost
 	}
-	// Any other invalid host goes out empty: Unix-socket clients put a path there.
+	// Any other invalid host is sent as an empty Host: Unix-socket clients put a path there.
 	return nil
 }
 
@@ -145,7 +147,8 @@ func (r *Request) prepareTarget() error {
 	r.asksTunnel = r.method == http.MethodConnect && u.Path == ""
 	switch {
 	case r.asksTunnel && !r.absolute:
-		if r.path = cmp.Or(u.Opaque, r.host); r.path == "" {
+		r.path = cmp.Or(u.Opaque, r.host)
+		if r.path == "" {
 			return errInvalidHost
 		}
 	case u.Opaque != "":
@@ -254,7 +257,7 @@ func firstHasToken(h http.Header, name, token string) bool {
 	return len(values) > 0 && httpguts.HeaderValuesContainsToken(values[:1], token)
 }
 
-// mayUpgrade reports whether the sender is ready to take over after a 101.
+// mayUpgrade reports whether a 101 response may hand the connection to the caller.
 func (r *Request) mayUpgrade() bool {
 	for name, values := range r.req.Header {
 		if isNamed(name, "Upgrade") && len(values) > 0 && values[0] != "" {

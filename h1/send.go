@@ -18,7 +18,7 @@ const (
 	chunkOverhead = 20 // 16 hex digits and two line ends
 )
 
-var errBodyShut = errors.New("http: request body closed before its end was sent")
+var errBodyClosed = errors.New("http: request body closed before its end was sent")
 
 // copier is the buffers of one upload.
 type copier struct {
@@ -41,9 +41,9 @@ func (c *copier) copy(w io.Writer, body io.Reader) (int64, error) {
 
 // Send writes what Encode returned and then the rest of the request, if any,
 // and closes the body. A file of known length goes through w's ReadFrom, if it
-// has one. An error of w or of the body's Read comes back unchanged. After an
-// error the server sees a broken request, unless it already has all the bytes
-// of a declared length.
+// has one. An error from w or from the body's Read is returned unchanged. After
+// an error the server sees an incomplete request, unless it already has all the
+// bytes of a declared length.
 func (r *Request) Send(w io.Writer, encoded []byte) error {
 	if !r.Streams() {
 		r.finishing.Store(true)
@@ -52,9 +52,9 @@ func (r *Request) Send(w io.Writer, encoded []byte) error {
 	}
 	r.finishing.Store(r.length == 0)
 	if _, err := w.Write(encoded); err != nil {
-		return r.giveUp(err)
+		return r.failWrite(err)
 	}
-	if r.goAhead != nil && !r.awaitContinue() {
+	if r.continueCh != nil && !r.awaitContinue() {
 		return r.withholdBody()
 	}
 	c := copiers.Get().(*copier)
@@ -65,33 +65,34 @@ func (r *Request) Send(w io.Writer, encoded []byte) error {
 	}()
 	size, err := r.sendBody(w, c)
 	if err != nil {
-		return r.giveUp(err)
+		return r.failWrite(err)
 	}
 	if err := r.endBody(c.out, size); err != nil {
-		return httperr.Broken(r.giveUp(err))
+		return httperr.Broken(r.failWrite(err))
 	}
 	r.finishing.Store(true)
 	r.traceWrote(nil)
 	return c.out.Flush()
 }
 
-// Finishing reports whether the last write of the request has begun. The
-// response may then overtake Send's return without being early.
+// Finishing reports whether the last write of the request has begun. From then on
+// the server may have the whole request, and may respond before Send returns.
 func (r *Request) Finishing() bool { return r.finishing.Load() }
 
-func (r *Request) giveUp(err error) error {
+func (r *Request) failWrite(err error) error {
 	r.CloseBody()
 	r.traceWrote(err)
 	return err
 }
 
-// withholdBody ends a request that was told not to continue. That is no failure
-// if the response said so, since such a response also forbids reuse.
+// withholdBody ends a request whose body is not to be sent. It returns nil if the
+// server's response refused the body, since such a response also forbids reuse, and
+// an error if CloseBody ended the wait for 100 Continue.
 func (r *Request) withholdBody() error {
 	wasOpen, _ := r.closeOnce()
 	r.traceWrote(nil)
 	if !wasOpen {
-		return errBodyShut
+		return errBodyClosed
 	}
 	return nil
 }
@@ -109,18 +110,18 @@ func (r *Request) awaitContinue() bool {
 	timer := time.NewTimer(r.opts.ContinueTimeout)
 	defer timer.Stop()
 	select {
-	case proceed := <-r.goAhead:
+	case proceed := <-r.continueCh:
 		return proceed
 	case <-timer.C:
 		return true
 	}
 }
 
-// answer tells a request that expects 100 Continue whether to send its body.
-// The first answer counts.
-func (r *Request) answer(proceed bool) {
+// signalContinue tells a request that expects 100 Continue whether to send its body.
+// Only the first call counts.
+func (r *Request) signalContinue(proceed bool) {
 	select {
-	case r.goAhead <- proceed:
+	case r.continueCh <- proceed:
 	default:
 	}
 }
@@ -140,10 +141,11 @@ func (r *Request) sendBody(w io.Writer, c *copier) (size int64, err error) {
 // endBody closes a body that gave size bytes, and leaves the end of a chunked
 // one in out, unflushed.
 func (r *Request) endBody(out *bufio.Writer, size int64) error {
-	switch wasOpen, err := r.closeOnce(); {
+	wasOpen, err := r.closeOnce()
+	switch {
 	case !wasOpen:
-		// Its EOF may be the effect of that Close, not the end of the data.
-		return errBodyShut
+		// CloseBody came first and may have caused the EOF, so data may be missing.
+		return errBodyClosed
 	case err != nil:
 		return err
 	case r.length >= 0 && size != r.length:
@@ -166,7 +168,8 @@ func (r *Request) sendSized(w io.Writer, c *copier) (size int64, err error) {
 	direct, canSendFile := w.(io.ReaderFrom)
 	if isFile && canSendFile {
 		r.finishing.Store(true)
-		if size, err = direct.ReadFrom(io.LimitReader(file, r.length)); err != nil {
+		size, err = direct.ReadFrom(io.LimitReader(file, r.length))
+		if err != nil {
 			return size, err
 		}
 		r.finishing.Store(size == r.length)
@@ -175,7 +178,7 @@ func (r *Request) sendSized(w io.Writer, c *copier) (size int64, err error) {
 	return size + rest, err
 }
 
-// sizedWriter passes on the bytes that are left to send, and swallows any more.
+// sizedWriter passes on the bytes that are left to send, and discards any more.
 type sizedWriter struct {
 	w    io.Writer
 	req  *Request
@@ -185,12 +188,13 @@ type sizedWriter struct {
 func (s *sizedWriter) Write(p []byte) (int, error) {
 	part := p[:min(int64(len(p)), s.left)]
 	if len(part) == 0 {
-		if s.req.bodyShut.Load() {
-			return 0, errBodyShut // or an endless body would be counted for ever
+		if s.req.bodyClosed.Load() {
+			return 0, errBodyClosed // otherwise an endless body would be read for ever
 		}
 		return len(p), nil
 	}
-	if s.left -= int64(len(part)); s.left == 0 {
+	s.left -= int64(len(part))
+	if s.left == 0 {
 		s.req.finishing.Store(true)
 	}
 	if n, err := s.w.Write(part); err != nil {
@@ -199,7 +203,7 @@ func (s *sizedWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// WriteString spares io.WriteString a copy of the whole of a large strings.Reader.
+// WriteString keeps io.WriteString from copying all of a large strings.Reader at once.
 func (s *sizedWriter) WriteString(text string) (n int, err error) {
 	c := copiers.Get().(*copier)
 	defer copiers.Put(c)

@@ -132,7 +132,8 @@ func TestAWriteErrorComesBackUnchanged(t *testing.T) {
 			body, left := &watchedBody{Reader: stream("data")}, failing
 			out, head := encoded(t, upload(body, c.length), h1.Options{})
 			err := out.Send(writerFunc(func(p []byte) (int, error) {
-				if left--; left < 0 {
+				left--
+				if left < 0 {
 					return 0, errWire
 				}
 				return len(p), nil
@@ -151,7 +152,8 @@ func TestEachReadIsWrittenAtOnceAndFinishingMarksTheLast(t *testing.T) {
 	} {
 		parts := []string{"ab", "", "cd"}
 		out, head := encoded(t, upload(io.NopCloser(readerFunc(func(p []byte) (n int, err error) {
-			if n, parts = copy(p, parts[0]), parts[1:]; len(parts) == 0 {
+			n, parts = copy(p, parts[0]), parts[1:]
+			if len(parts) == 0 {
 				err = io.EOF
 			}
 			return n, err
@@ -164,7 +166,8 @@ func TestEachReadIsWrittenAtOnceAndFinishingMarksTheLast(t *testing.T) {
 			got += string(p) + "|"
 			return len(p), nil
 		}), head)
-		if want = string(head) + "|" + want; got != want || err != nil {
+		want = string(head) + "|" + want
+		if got != want || err != nil {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
@@ -253,7 +256,7 @@ func TestExpectHoldsTheBodyUntilAnAnswerOrTheTimeout(t *testing.T) {
 	}
 }
 
-// A nil from Send would let Verdict offer a connection whose server awaits a body.
+// If Send returned nil, Verdict would allow reuse while the server still waits for the body.
 func TestCloseBodyDuringTheWaitForContinueFailsTheRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
@@ -266,15 +269,16 @@ func TestCloseBodyDuringTheWaitForContinueFailsTheRequest(t *testing.T) {
 }
 
 func TestProbeGivesUpOnASlowBodyAndLosesNothing(t *testing.T) {
-	for patience, want := range map[time.Duration]time.Duration{time.Hour: 200 * time.Millisecond, time.Millisecond: time.Millisecond} {
+	for timeout, want := range map[time.Duration]time.Duration{time.Hour: 200 * time.Millisecond, time.Millisecond: time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
 			body, feed := io.Pipe()
 			req, began := newRequest("GET").WithContext(ctx), time.Now()
 			req.Body = body
 			out, head := encoded(t, req, h1.Options{})
-			if out.Probe(); time.Since(began) != want {
+			out.Probe()
+			if time.Since(began) != want {
 				t.Errorf("two probes took %v, want %v", time.Since(began), want)
 			}
 			go func() {

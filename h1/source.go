@@ -10,7 +10,7 @@ import (
 	"github.com/silkpool/silkpool/internal/task"
 )
 
-// probeWait is how long a body may take to show that it is empty.
+// probeWait is how long Probe waits for the first Read of a body.
 const probeWait = 200 * time.Millisecond
 
 // inMemory returns the size of a body whose reads can neither block nor fail.
@@ -34,9 +34,9 @@ func rarelyHasBody(method string) bool {
 	return false
 }
 
-// Probe looks whether a body of unknown length is empty, where the method
-// rarely has one: many servers refuse a chunked GET. It blocks for at most
-// 200 ms or until the request's context ends, and only on its first call.
+// Probe checks whether a body of unknown length is empty, if the method rarely has
+// a body: many servers refuse a chunked GET. Only the first call blocks, for at
+// most 200 ms or until the request's context ends.
 func (r *Request) Probe() {
 	if !r.mayBeEmpty {
 		return
@@ -45,7 +45,8 @@ func (r *Request) Probe() {
 	probe := &probedBody{rest: r.body}
 	probe.reading = task.Go(probe.readAhead)
 	r.body = probe
-	if task.Await(probe.reading.Done(), r.req.Context().Done(), probeWait) && len(probe.ahead) == 0 && probe.reading.Err() == io.EOF {
+	returned := task.Await(probe.reading.Done(), r.req.Context().Done(), probeWait)
+	if returned && len(probe.ahead) == 0 && probe.reading.Err() == io.EOF {
 		r.length, r.chunked = 0, false // the body stays for Send to close, as that may block
 	}
 }
@@ -87,9 +88,9 @@ func (r *Request) CloseBody() error {
 }
 
 func (r *Request) closeOnce() (wasOpen bool, err error) {
-	if r.bodyShut.Swap(true) {
+	if r.bodyClosed.Swap(true) {
 		return false, nil
 	}
-	r.answer(false) // before a Close that may block
+	r.signalContinue(false) // before a Close that may block
 	return true, r.closer.Close()
 }

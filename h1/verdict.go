@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Reason says why a connection must not carry another exchange.
+// Reason says why a connection must not be reused.
 type Reason string
 
 // The reasons, in the order that Verdict looks for them.
@@ -15,20 +15,20 @@ const (
 	RequestClose       Reason = "request_close"       // the request asked to close
 	CloseDelimited     Reason = "close_delimited"     // only closing ends the body
 	ResponseClose      Reason = "response_close"      // the server will not keep it
-	DoubtfulFraming    Reason = "doubtful_framing"    // where the response ends is open to doubt
+	DoubtfulFraming    Reason = "doubtful_framing"    // it is not certain where the response ends
 	ResponseUnfinished Reason = "response_unfinished" // the body has not been read to its end
 	ExtraBytes         Reason = "extra_bytes"         // something followed the response
 	PeerClosed         Reason = "peer_closed"         // the last read also ended the stream
 	RequestUnfinished  Reason = "request_unfinished"  // the response ended before the request did
 )
 
-// Verdict returns "" if the connection may carry another exchange, and otherwise
-// the first reason against. Call it after ReadHead has succeeded and before
-// Release. requestSent tells whether writing the request has ended without error.
+// Verdict returns "" if the connection can be reused, and otherwise the first
+// reason why not. Call it after ReadHead has succeeded and before Release.
+// requestSent says whether the whole request was written without error.
 func (r *Reader) Verdict(requestSent bool) Reason {
 	switch {
-	case r.objection != "":
-		return r.objection
+	case r.noReuse != "":
+		return r.noReuse
 	case !r.Ended():
 		return ResponseUnfinished
 	case len(r.in.buffered()) > 0:
@@ -41,7 +41,8 @@ func (r *Reader) Verdict(requestSent bool) Reason {
 	return ""
 }
 
-func (r *Reader) objectionTo(resp *http.Response, doubtful bool) Reason {
+// headVerdict returns the reason against reuse that is known once the head is read, if any.
+func (r *Reader) headVerdict(resp *http.Response, doubtful bool) Reason {
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols && isUpgrade(resp.Header) && r.req.mayUpgrade():
 		return Upgraded

@@ -9,18 +9,20 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Every byte of a head passes through the loops of this file, so two of them take
-// eight bytes at a time, as a word. A test on a word answers in each byte's high bit.
+// Every byte of every header passes through this file, so ValueSize and Capitalize
+// work on eight bytes at a time, as one word. A test on a word gives its result for
+// each byte in that byte's high bit.
 const (
 	wordSize = 8
 	eachByte = 0x0101010101010101
 	highBits = 0x80 * eachByte
 )
 
-// atLeast marks the bytes of word that are c or above. They must be ASCII, or a
-// carry spoils the answer for the bytes that follow.
+// atLeast sets the high bit of each byte of word that is c or above. All bytes must
+// be ASCII, or a carry makes the result wrong for the bytes that follow.
 func atLeast(word uint64, c byte) uint64 { return word + (0x80-uint64(c))*eachByte }
 
+// between sets only the high bit of each byte of word that is in the range first to last.
 func between(word uint64, first, last byte) uint64 {
 	return atLeast(word, first) &^ atLeast(word, last+1) & highBits
 }
@@ -59,8 +61,8 @@ func ValueSize(data []byte) (size int) {
 	return size
 }
 
-// Capitalize makes a Header key of the token in data[:size]: a letter is upper case
-// if it comes first or follows a dash, and otherwise lower case.
+// Capitalize rewrites the token in data[:size] as a canonical Header key: a letter is
+// upper case if it comes first or follows a dash, and otherwise lower case.
 func Capitalize(data []byte, size int) {
 	if len(data) < size+wordSize-1 { // the last word might not fit
 		copy(data, textproto.CanonicalMIMEHeaderKey(string(data[:size])))
