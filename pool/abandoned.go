@@ -1,29 +1,31 @@
 package pool
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
+
+// An opening is abandoned when its caller has left and Config.Adopt lets it go on.
 
 // abandon ends the lease and lets its opening go on, if Config.Adopt asks for
 // that and the resource could be kept.
-func (l *Lease[K, R]) abandon(a *attempt[R]) bool {
-	p := l.pool
-	if p.cfg.Adopt == nil || !l.lockOpening() {
-		return false
-	}
-	defer p.mu.Unlock()
-	if a.ctx.Err() != nil || p.unwanted(l.ticket) != "" {
-		return false
-	}
-	p.table.setAbandoned(l.slot, a)
-	select {
-	case a.left <- struct{}{}:
-	default:
-	}
-	return true
+func (l *Lease[K, R]) abandon(a *attempt[R]) (abandoned bool) {
+	l.update(func(s *slot[K, R]) {
+		abandoned = l.cfg.Adopt != nil && s.state == opening && a.ctx.Err() == nil && l.pool.unwanted(l.generation) == ""
+		if !abandoned {
+			return
+		}
+		l.pool.table.setAbandoned(l.slot, a)
+		select {
+		case a.left <- struct{}{}:
+		default:
+		}
+	})
+	return abandoned
 }
 
-// takeOverAndUnlock leases an abandoned opening, for Open to wait for.
-func (p *Pool[K, R]) takeOverAndUnlock(i index) Lease[K, R] {
-	defer p.mu.Unlock()
+// takeOver leases an abandoned opening, for Open to wait for.
+func (p *Pool[K, R]) takeOver(i index) Lease[K, R] {
 	a := p.table.slots[i].abandoned
 	p.table.setAbandoned(i, nil)
 	select {
@@ -35,13 +37,10 @@ func (p *Pool[K, R]) takeOverAndUnlock(i index) Lease[K, R] {
 	return lease
 }
 
-// cancelAbandoned refunds an abandoned opening. Ending its context under the
-// lock is safe: package context runs any callback on another goroutine.
 func (p *Pool[K, R]) cancelAbandoned(i index, cause error) {
-	p.table.slots[i].abandoned.stop(cause)
+	a := p.table.slots[i].abandoned
 	p.table.setAbandoned(i, nil)
-	p.totals.OpenFailed++
-	p.free(i, Failed)
+	p.cancelOpening(a, cause)
 }
 
 func (p *Pool[K, R]) cancelAllAbandoned(cause error) {
@@ -50,28 +49,35 @@ func (p *Pool[K, R]) cancelAllAbandoned(cause error) {
 	}
 }
 
-// adopt makes the resource of an abandoned opening idle, in one step, so that the
-// slot never stops giving way. It reports false if the opening has failed, or
-// has a caller again.
-func (p *Pool[K, R]) adopt(a *attempt[R], result opened[R]) bool {
-	idleFor := forever
+// adopt makes the resource of an abandoned opening idle in one step, so that a
+// checkout can take its slot at any moment. It reports false if the opening has
+// failed, or has a caller again.
+func (p *Pool[K, R]) adopt(a *attempt[R], result opened[R]) (adopted bool) {
+	var idleFor time.Duration
 	if result.err == nil {
-		idleFor = p.cfg.Adopt(result.resource)
+		idleFor = a.adopt(result.resource)
 	}
 	now := p.now()
-	p.mu.Lock()
-	if p.table.slots[a.slot].abandoned != a {
-		p.mu.Unlock()
-		return false
+	evicted := p.update(func() {
+		switch {
+		case p.table.slots[a.slot].abandoned != a:
+		case result.err != nil || a.overdue(now):
+			p.cancelAbandoned(a.slot, cmp.Or(result.err, ErrOpeningExpired))
+		default:
+			adopted = true
+			p.table.setAbandoned(a.slot, nil)
+			p.table.fill(a.slot, result.resource)
+			p.totals.Opened++
+			if idleFor > 0 {
+				p.putIdle(a.slot, idleFor, now)
+			} else {
+				p.evict(a.slot, Expired)
+			}
+		}
+	})
+	if adopted {
+		a.report(nil)
 	}
-	if result.err != nil || p.overdue(a, now) {
-		p.cancelAbandoned(a.slot, cmp.Or(result.err, ErrOpeningExpired))
-		p.mu.Unlock()
-		return false
-	}
-	p.table.setAbandoned(a.slot, nil)
-	p.table.fill(a.slot, result.resource)
-	p.totals.Opened++
-	p.shelveAndUnlock(a.slot, idleFor, now)
-	return true
+	closeLater(evicted)
+	return adopted
 }

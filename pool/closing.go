@@ -2,116 +2,115 @@ package pool
 
 import (
 	"cmp"
-	"context"
-	"slices"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/task"
 )
 
-// A resource is closed in one of two ways, and counts as live until Close returns.
-//
-// The holder of a lease closes its own in the slot. One that is closed on
-// somebody else's time is a victim, and gives up its slot first: if it kept it, a
-// caller of its origin could be refused through no fault of that origin's
-// callers. An opening that needs the victim's room waits for the Close.
+// Lease.Discard closes a resource in its slot. Any other close is an eviction,
+// which frees the slot first, so that a slow Close gets nobody refused. Either way
+// the resource counts as live until Close returns, and an opening waits until the
+// live resources are below the limits.
 
-// bystanderWait is the longest that a caller waits for a Close that is none of its business.
-const bystanderWait = 16 * time.Millisecond
+// closeWait is how long a checkout or a release waits for what it has evicted.
+const closeWait = 16 * time.Millisecond
 
-// victim is a resource that has left its slot, and has yet to be closed.
-type victim[K comparable, R any] struct {
-	resource R
-	origin   *origin[K]
-	why      Reason
+// eviction is the close of something that has left its slot.
+type eviction struct {
+	close  func() error
+	closed func(error) // gives its room to the next opening
 }
 
-// condemn frees a slot that holds a resource. The caller holds the lock, and closes the victim
-// after letting go of it.
-func (p *Pool[K, R]) condemn(i index, why Reason) victim[K, R] {
-	s := &p.table.slots[i]
-	v := victim[K, R]{s.resource, s.bucket.origin, why}
+// update runs change under the lock, and returns what change has evicted. The
+// caller must pass that to closeAll, closeBriefly or closeLater.
+func (p *Pool[K, R]) update(change func()) []eviction {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	evicted := p.evicted
+	p.evicted = nil
+	return evicted
+}
+
+// evict frees a slot that holds a resource. It must be called within update.
+func (p *Pool[K, R]) evict(i index, why Reason) {
+	resource, closeResource := p.table.slots[i].resource, p.cfg.Load().Close
 	p.totals.Closed[why]++
+	p.evictWith(i, func() error { return closeResource(resource, why) })
+}
+
+func (p *Pool[K, R]) evictWith(i index, close func() error) {
+	o := p.table.slots[i].bucket.origin
 	p.table.vacate(i)
-	return v
-}
-
-func (p *Pool[K, R]) closeVictim(v victim[K, R]) error {
-	defer func() {
+	p.evicted = append(p.evicted, eviction{close, func(error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.table.countLive(v.origin, -1)
+		p.table.countLive(o, -1)
 		p.signalRoom()
-	}()
-	return p.cfg.Close(v.resource, v.why)
+	}})
 }
 
-// closeAll defers each Close, so that a panic in one does not lose the rest.
-func (p *Pool[K, R]) closeAll(victims []victim[K, R]) (first error) {
-	for _, v := range slices.Backward(victims) {
-		defer func() { first = cmp.Or(first, p.closeVictim(v)) }()
-	}
-	return nil
-}
-
-// closeBriefly is for victims that the caller needs nothing from. It reports
-// whether they were closed within bystanderWait. If not, that goes on.
-func (p *Pool[K, R]) closeBriefly(victims ...victim[K, R]) bool {
-	closing := task.Start(func() error { return p.closeAll(victims) })
-	done := task.Await(closing.Done(), nil, bystanderWait)
-	raise(closing.Err())
-	return done
-}
-
-// closeWithin reports whether v was closed before ctx ended. If not, its Close goes on.
-func (p *Pool[K, R]) closeWithin(ctx context.Context, v victim[K, R]) bool {
-	if ctx.Done() == nil {
-		p.closeVictim(v)
-		return true
-	}
-	closing := task.Go(func() error { return p.closeVictim(v) })
-	select {
-	case <-closing.Done():
-		raise(closing.Err())
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// closeIdle closes the idle slots that next names, until it names none. It
-// leases one at a time, and so counts as one caller against the limits.
-func (p *Pool[K, R]) closeIdle(why Reason, next func(instant) index) (n int) {
-	for now := p.now(); ; n++ {
-		p.mu.Lock()
-		i := next(now)
+func (p *Pool[K, R]) evictExpired(now instant, most int) {
+	for range most {
+		i := p.table.nextExpired(now)
 		if i == 0 {
-			p.mu.Unlock()
-			return n
+			return
 		}
-		p.table.leave(i)
-		p.table.enter(i, leased, now)
-		p.discardAndUnlock(i, why)
+		p.evict(i, Expired)
 	}
 }
 
-// discardAndUnlock closes the resource of a slot in use, and then frees the slot.
-func (p *Pool[K, R]) discardAndUnlock(i index, why Reason) {
-	s := &p.table.slots[i]
-	s.ticket = p.table.nextTicket()
-	resource, filled := s.resource, s.state == leased
-	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.free(i, why)
-	}()
-	if filled {
-		p.cfg.Close(resource, why)
+func (p *Pool[K, R]) evictIdleBeyond(keep int, why Reason) {
+	for int(p.table.idle.len) > max(keep, 0) {
+		p.evict(p.table.idle.oldest, why)
 	}
 }
 
-// free vacates a slot whose resource, if it had one, is no longer the pool's.
+// startClosing closes one after the other for closeWait, or until giveUp is
+// closed. Then it starts all the rest side by side, and returns.
+func startClosing(giveUp <-chan struct{}, evicted []eviction) (closing []*task.Task) {
+	deadline := time.Now().Add(closeWait)
+	for _, e := range evicted {
+		started := task.GoThen(e.close, e.closed)
+		closing = append(closing, started)
+		if left := time.Until(deadline); left > 0 {
+			task.Await(started.Done(), giveUp, left)
+		}
+	}
+	return closing
+}
+
+// closeLater does not wait. A panic in Close is dropped.
+func closeLater(evicted []eviction) {
+	if len(evicted) > 0 {
+		go startClosing(nil, evicted)
+	}
+}
+
+// closeBriefly waits for closeWait at most. It resumes a panic that has come by then.
+func closeBriefly(giveUp <-chan struct{}, evicted []eviction) {
+	if len(evicted) == 0 {
+		return
+	}
+	for _, closing := range startClosing(giveUp, evicted) {
+		task.Repanic(closing.Err())
+	}
+}
+
+// closeAll waits for every Close. It returns the first error, or resumes the first panic.
+func closeAll(evicted []eviction) (first error) {
+	closing := startClosing(nil, evicted)
+	for _, c := range closing {
+		<-c.Done()
+	}
+	for _, c := range closing {
+		task.Repanic(c.Err())
+		first = cmp.Or(first, c.Err())
+	}
+	return first
+}
+
+// free vacates a slot that has nothing left to close.
 func (p *Pool[K, R]) free(i index, why Reason) {
 	s := &p.table.slots[i]
 	if s.state != opening {
@@ -124,24 +123,34 @@ func (p *Pool[K, R]) free(i index, why Reason) {
 	p.signalRoom()
 }
 
+// takeRoom counts an opening as live and returns nil, or else returns a channel
+// that is closed when it should ask again. Only a close in progress can stand in
+// its way: slots in use beyond a limit that SetLimits has lowered do not.
+func (p *Pool[K, R]) takeRoom(s *slot[K, R]) <-chan struct{} {
+	t, o := &p.table, s.bucket.origin
+	if !s.live && int(o.live) < max(o.limit, o.total()) && int(t.live) < max(p.cfg.Load().MaxTotal, t.total()) {
+		s.live = true
+		t.countLive(o, 1)
+	}
+	if s.live {
+		return nil
+	}
+	if p.room == nil {
+		p.room = make(chan struct{})
+	}
+	return p.room
+}
+
 // signalRoom wakes the openings that wait for a Close, and those who await Done.
 func (p *Pool[K, R]) signalRoom() {
 	if p.room != nil {
 		close(p.room)
 		p.room = nil
 	}
-	if p.closed && p.table.total() == 0 && p.table.live == 0 && !p.finished {
-		if p.finished = true; p.done != nil {
-			close(p.done)
-		}
+	if p.done != nil && p.finished() {
+		close(p.done)
+		p.done = nil
 	}
 }
 
-// closeUnused closes a resource that was opened for nobody.
-func (p *Pool[K, R]) closeUnused(resource R) {
-	p.mu.Lock()
-	p.totals.Opened++
-	p.totals.Closed[OpenedLate]++
-	p.mu.Unlock()
-	p.cfg.Close(resource, OpenedLate)
-}
+func (p *Pool[K, R]) finished() bool { return p.closed && p.table.total() == 0 && p.table.live == 0 }

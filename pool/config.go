@@ -36,12 +36,13 @@ type Config[K comparable, R any] struct {
 	// origin of its own.
 	Origin func(K) K
 	// OriginLimit returns an origin's own limit in place of MaxPerOrigin, or 0 if
-	// it has none. Its answer for an origin must not change.
+	// it has none. To change its answers, pass a new function to Pool.SetLimits.
 	OriginLimit func(origin K) int
 	// Partition names the group of users that a key belongs to, or returns "" for none.
 	Partition func(K) string
 	// Adopt, if set, lets an opening go on in its slot after its caller has left.
-	// It readies a resource that arrives so, and returns how long it may be idle.
+	// It prepares a resource that arrives in this way, and returns how long it may
+	// be idle. If that is zero, the resource is closed.
 	//
 	// Such an opening causes no refusal. A checkout that finds nothing idle, no
 	// free slot and nothing to evict takes it over if it is of the same key, and
@@ -49,7 +50,7 @@ type Config[K comparable, R any] struct {
 	Adopt func(R) time.Duration
 	// Accepts reports whether a resource can be opened for a key. If nil, all can.
 	Accepts func(K) bool
-	// Refuse restates the refusal of a key as the error to return, which must
+	// Refuse turns the refusal of a key into the error to return, which must
 	// not be nil. If Refuse is nil, that error is a *FullError.
 	Refuse func(K, FullError[K]) error
 	// Now is the clock. If nil, it is time.Now.
@@ -65,7 +66,7 @@ func (c *Config[K, R]) validate() error {
 	case c.MaxPerPartition < 0 || c.MaxPerPartition > c.MaxTotal:
 		return fmt.Errorf("pool: MaxPerPartition is %d, want 0 to %d", c.MaxPerPartition, c.MaxTotal)
 	case c.MaxPerPartition > 0 && c.Partition == nil:
-		return errors.New("pool: Partition is nil beside MaxPerPartition, want a function")
+		return errors.New("pool: Partition is nil, want a function for MaxPerPartition")
 	case c.MaxIdle < 0 || c.MaxIdle > c.MaxTotal:
 		return fmt.Errorf("pool: MaxIdle is %d, want 0 to %d", c.MaxIdle, c.MaxTotal)
 	case c.IdleTimeout < 0:

@@ -1,6 +1,9 @@
 package pool
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // deadlines is a min-heap of slots. It is written out because container/heap
 // would allocate to box each entry.
@@ -14,8 +17,10 @@ type deadline struct {
 	slot index
 }
 
-func newDeadlines(slots, most int) deadlines {
-	return deadlines{heap: make([]deadline, 0, most), position: make([]int32, slots)}
+// addSlot also grows the heap, so that a release never allocates.
+func (d *deadlines) addSlot() {
+	d.position = append(d.position, 0)
+	d.heap = slices.Grow(d.heap, len(d.position)-len(d.heap))
 }
 
 // due returns the slot with the earliest deadline if now has reached it, or none.

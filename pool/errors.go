@@ -17,7 +17,7 @@ var (
 	ErrOpeningExpired = errors.New("pool: opening expired")
 
 	errNotReserved = errors.New("pool: the lease holds no empty slot")
-	errGaveWay     = errors.New("pool: the abandoned opening is no longer wanted")
+	errNotWanted   = errors.New("pool: the abandoned opening is no longer wanted")
 )
 
 // Limit names one of a pool's bounds.

@@ -12,7 +12,7 @@ type instant struct{ mono, wall time.Duration }
 const forever = time.Duration(math.MaxInt64)
 
 func (p *Pool[K, R]) now() instant {
-	t := p.cfg.Now()
+	t := p.cfg.Load().Now()
 	return instant{mono: t.Sub(p.epoch), wall: time.Duration(t.UnixNano() - p.epoch.UnixNano())}
 }
 
@@ -38,7 +38,7 @@ func (t *table[K, R]) unschedule(i index) {
 // ShortenIdle makes the resources now idle at key's origin expire at most d
 // after their return.
 func (p *Pool[K, R]) ShortenIdle(key K, d time.Duration) {
-	at, now, t := p.placeOf(key), p.now(), &p.table
+	at, now, t := p.cfg.Load().placeOf(key), p.now(), &p.table
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	o := t.origins[at.origin]

@@ -1,14 +1,10 @@
 package pool
 
-import (
-	"time"
-
-	"github.com/silkpool/silkpool/internal/task"
-)
+import "time"
 
 // Lease is the sole claim to one slot. It ends once, by Release, Discard,
-// DiscardLater or Detach. Later calls, on it or on a copy, do nothing, even if the slot has a
-// new user. Those methods may be called concurrently.
+// DiscardLater or Detach. Later calls, on it or on a copy, do nothing, even if the
+// slot has a new user. Those methods may be called concurrently.
 type Lease[K comparable, R any] struct {
 	// Resource is set by Checkout if Reused is true, and otherwise by Open.
 	Resource R
@@ -16,70 +12,85 @@ type Lease[K comparable, R any] struct {
 	Reused  bool
 	IdleFor time.Duration
 
-	pool      *Pool[K, R]
-	slot      index
-	ticket    uint64
-	inherited *attempt[R] // the abandoned opening that this lease took over
+	pool       *Pool[K, R]
+	cfg        *Config[K, R] // in force when the lease began
+	slot       index
+	generation uint64
+	inherited  *attempt[R] // the abandoned opening that this lease took over
+}
+
+// update is Pool.update for a change to the lease's slot. It does nothing if the
+// lease has ended.
+func (l *Lease[K, R]) update(change func(*slot[K, R])) []eviction {
+	if l.pool == nil {
+		return nil
+	}
+	return l.pool.update(func() {
+		if s := &l.pool.table.slots[l.slot]; s.generation == l.generation {
+			change(s)
+		}
+	})
 }
 
 // Release offers the resource for reuse. If the pool closes it instead, Release
-// returns why, and otherwise "".
+// returns why, and otherwise "". It waits only briefly for Config.Close.
 func (l *Lease[K, R]) Release() Reason { return l.ReleaseFor(forever) }
 
 // ReleaseFor is Release for a resource that must not stay idle beyond d.
-func (l *Lease[K, R]) ReleaseFor(d time.Duration) Reason {
-	if l.pool == nil {
-		return ""
-	}
+func (l *Lease[K, R]) ReleaseFor(d time.Duration) (why Reason) {
 	p := l.pool
-	now := p.now()
-	s := l.lock()
-	if s == nil {
+	if p == nil {
 		return ""
 	}
-	why := p.unwanted(l.ticket)
-	if s.state == opening {
-		why = Failed
-	}
-	if why != "" {
-		l.discardAndUnlock(why)
-	} else {
-		p.shelveAndUnlock(l.slot, d, now)
-	}
+	now := p.now()
+	closeBriefly(nil, l.update(func(s *slot[K, R]) {
+		why = p.unwanted(l.generation)
+		switch {
+		case s.state == opening:
+			why = Failed
+			l.freeEmpty()
+		case why != "":
+			p.evict(l.slot, why)
+		default:
+			p.putIdle(l.slot, d, now)
+		}
+	}))
 	return why
 }
 
-// unwanted says why the lease with this ticket may not return its resource, or "".
-func (p *Pool[K, R]) unwanted(ticket uint64) Reason {
+// unwanted says why a lease of this generation may not return its resource, or "".
+func (p *Pool[K, R]) unwanted(generation uint64) Reason {
 	switch {
 	case p.closed:
 		return PoolClosed
-	case ticket <= p.flushed:
+	case generation <= p.flushed:
 		return Pruned
-	case p.cfg.MaxIdle == 0:
+	case p.cfg.Load().MaxIdle == 0:
 		return IdleLimit
 	}
 	return ""
 }
 
-// shelveAndUnlock makes a leased slot idle for at most d.
-func (p *Pool[K, R]) shelveAndUnlock(i index, d time.Duration, now instant) {
+// putIdle makes a leased slot idle for at most d.
+func (p *Pool[K, R]) putIdle(i index, d time.Duration, now instant) {
+	cfg := p.cfg.Load()
 	p.table.leave(i)
 	p.table.enter(i, idle, now)
-	p.table.schedule(i, now.add(min(d, p.cfg.IdleTimeout)))
-	if int(p.table.idle.len) <= p.cfg.MaxIdle {
-		p.mu.Unlock()
-		return
-	}
-	oldest := p.condemn(p.table.idle.oldest, IdleLimit)
-	p.mu.Unlock()
-	p.closeBriefly(oldest)
+	p.table.schedule(i, now.add(min(d, cfg.IdleTimeout)))
+	p.evictIdleBeyond(cfg.MaxIdle, IdleLimit)
 }
 
 // Discard closes the resource, if there is one, and then frees the slot.
 func (l *Lease[K, R]) Discard(why Reason) {
-	if l.lock() != nil {
-		l.discardAndUnlock(why)
+	var resource R
+	var filled bool
+	l.end(func(s *slot[K, R]) {
+		resource, filled = s.resource, true
+		s.generation = l.pool.table.nextGeneration() // the lease ends now, and the slot stays taken
+	})
+	if filled {
+		defer l.pool.update(func() { l.pool.free(l.slot, why) })
+		l.cfg.Close(resource, why)
 	}
 }
 
@@ -87,38 +98,31 @@ func (l *Lease[K, R]) Discard(why Reason) {
 // at once and closes on another goroutine. An opening that needs the room waits
 // for that, so the limits still bound what is open. A panic in that Close is dropped.
 func (l *Lease[K, R]) DiscardLater(why Reason) {
-	s := l.lock()
-	if s == nil {
-		return
-	}
-	if s.state == opening {
-		l.discardAndUnlock(why)
-		return
-	}
-	v := l.pool.condemn(l.slot, why)
-	l.pool.mu.Unlock()
-	task.Go(func() error { return l.pool.closeVictim(v) })
-}
-
-func (l *Lease[K, R]) discardAndUnlock(why Reason) {
-	l.dropInherited()
-	l.pool.discardAndUnlock(l.slot, why)
+	l.end(func(*slot[K, R]) { l.pool.evict(l.slot, why) })
 }
 
 // Detach frees the slot and leaves the resource, open, to the caller.
 func (l *Lease[K, R]) Detach(why Reason) {
-	if l.lock() != nil {
-		l.dropInherited()
-		l.pool.free(l.slot, why)
-		l.pool.mu.Unlock()
-	}
+	l.end(func(*slot[K, R]) { l.pool.free(l.slot, why) })
 }
 
-// dropInherited stops an opening that was taken over and then not waited for.
-func (l *Lease[K, R]) dropInherited() {
-	if l.inherited != nil && l.pool.table.slots[l.slot].state == opening {
-		l.inherited.stop(errGaveWay)
-		l.pool.totals.OpenFailed++
+// end frees the slot if it is empty, and otherwise leaves it to ifFilled.
+func (l *Lease[K, R]) end(ifFilled func(*slot[K, R])) {
+	closeLater(l.update(func(s *slot[K, R]) {
+		if s.state == opening {
+			l.freeEmpty()
+		} else {
+			ifFilled(s)
+		}
+	}))
+}
+
+// freeEmpty also stops an opening that was taken over and then not waited for.
+func (l *Lease[K, R]) freeEmpty() {
+	if l.inherited != nil {
+		l.pool.cancelOpening(l.inherited, errNotWanted)
+	} else {
+		l.pool.free(l.slot, Failed)
 	}
 }
 
@@ -126,28 +130,10 @@ func (l *Lease[K, R]) dropInherited() {
 // when it began. It is for a fault that they are likely to share. The lease
 // goes on.
 func (l *Lease[K, R]) PurgeOlder(why Reason) {
-	s := l.lock()
-	if s == nil {
-		return
-	}
-	p, siblings := l.pool, &s.bucket.idle
-	var victims []victim[K, R]
-	for siblings.len > 0 && p.table.slots[siblings.oldest].ticket < l.ticket {
-		victims = append(victims, p.condemn(siblings.oldest, why))
-	}
-	p.mu.Unlock()
-	p.closeBriefly(victims...)
-}
-
-// lock returns the slot with the pool locked, or nil if the lease has ended.
-func (l *Lease[K, R]) lock() *slot[K, R] {
-	if l.pool == nil {
-		return nil
-	}
-	l.pool.mu.Lock()
-	if s := &l.pool.table.slots[l.slot]; s.ticket == l.ticket {
-		return s
-	}
-	l.pool.mu.Unlock()
-	return nil
+	closeBriefly(nil, l.update(func(s *slot[K, R]) {
+		siblings := &s.bucket.idle
+		for siblings.len > 0 && l.pool.table.slots[siblings.oldest].generation < l.generation {
+			l.pool.evict(siblings.oldest, why)
+		}
+	}))
 }

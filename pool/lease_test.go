@@ -71,7 +71,9 @@ func TestDiscardLaterFreesTheSlotButNotTheRoom(t *testing.T) {
 		f, began := newFixture(t, limits(1, 1, 1)), time.Now()
 		f.concurrent = true
 		f.onClose = func(string) error { time.Sleep(time.Second); panic("dropped") }
-		f.lease("a", "slow").DiscardLater("discarded")
+		l := f.lease("a", "slow")
+		l.DiscardLater("discarded")
+		*l = testLease{} // the caller may use its variable for the next checkout
 		f.wantCounts(0, 0, 0)
 		if f.lease("b", "next"); time.Since(began) != time.Second {
 			t.Errorf("opened after %v", time.Since(began))

@@ -5,23 +5,32 @@ import (
 	"context"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/poolctx"
 	"github.com/silkpool/silkpool/internal/task"
 )
 
 // attempt is one run of an open function. It can outlive its caller.
 type attempt[R any] struct {
-	ctx     context.Context // ends, with the reason, only if the attempt fails
-	cancel  context.CancelCauseFunc
-	slot    index
+	ctx    context.Context // ends, with the reason, only if the attempt fails
+	cancel context.CancelCauseFunc
+	slot   index
+	adopt  func(R) time.Duration
+	owner  poolctx.Opening // nil unless the Transport began the attempt
+
 	began   instant
-	expiry  *time.Timer // nil without an OpenTimeout
-	results chan opened[R]
-	left    chan struct{} // holds a token once a caller has abandoned it
+	timeout time.Duration
+	expiry  *time.Timer // nil without a timeout
+
+	results  chan opened[R]
+	left     chan struct{} // holds a token once a caller has abandoned it
+	returned chan struct{} // closed once its result has been taken or closed
 }
 
 type opened[R any] struct {
 	resource R
 	err      error
+	// crashed tells that err stands for a panic or exit of the open function itself.
+	crashed bool
 }
 
 // Open fills the empty slot of a lease that was not reused. If it fails, the
@@ -32,18 +41,22 @@ type opened[R any] struct {
 // resource that arrives after that, or after Pool.Close, is closed unused. A
 // panic in open is raised again in the caller or, if that has left, on the
 // goroutine. With [Config.Adopt], the end of ctx leaves the opening running, and
-// Open may wait for one that was left so in place of calling open.
+// Open may wait for such an opening instead of calling open.
+//
+// If the slot came from an evicted resource, open is called only once that
+// resource is closed.
 //
 // The context given to open has the values of ctx. It is cancelled only if the
 // opening fails, so a resource may tie its life to it.
-func (l *Lease[K, R]) Open(ctx context.Context, open func(context.Context) (R, error)) (err error) {
-	if !l.lockOpening() {
+func (l *Lease[K, R]) Open(ctx context.Context, open func(context.Context) (R, error)) error {
+	var empty bool
+	l.update(func(s *slot[K, R]) { empty = s.state == opening })
+	if !empty {
 		return errNotReserved
 	}
 	p, a := l.pool, l.inherited
-	p.mu.Unlock()
 	if a == nil {
-		a = p.newAttempt(ctx, l.slot)
+		a = l.newAttempt(ctx)
 		if err := l.awaitRoom(ctx, a); err != nil {
 			return l.fail(a, err)
 		}
@@ -59,7 +72,7 @@ func (l *Lease[K, R]) Open(ctx context.Context, open func(context.Context) (R, e
 		return l.fail(a, context.Cause(a.ctx))
 	case result := <-a.results:
 		if result.err != nil {
-			defer raise(result.err)
+			defer result.repanic()
 			return l.fail(a, cmp.Or(context.Cause(a.ctx), result.err))
 		}
 		if err := l.accept(ctx, a, result.resource); err != nil {
@@ -67,58 +80,66 @@ func (l *Lease[K, R]) Open(ctx context.Context, open func(context.Context) (R, e
 			p.closeUnused(result.resource)
 			return err
 		}
+		a.report(nil)
 		return nil
 	}
 }
 
-// raise resumes a panic of the open function. One that it returned as an error
-// is wrapped, and stays an error.
-func raise(err error) {
-	if panicked, ok := err.(*task.Panic); ok {
-		panic(panicked.Value)
+func (r opened[R]) repanic() {
+	if r.crashed {
+		task.Repanic(r.err)
 	}
 }
 
-func (p *Pool[K, R]) newAttempt(ctx context.Context, i index) *attempt[R] {
-	a := &attempt[R]{slot: i, began: p.now(), results: make(chan opened[R]), left: make(chan struct{}, 1)}
+func (l *Lease[K, R]) newAttempt(ctx context.Context) *attempt[R] {
+	p := l.pool
+	a := &attempt[R]{
+		slot: l.slot, adopt: l.cfg.Adopt, began: p.now(), timeout: l.cfg.OpenTimeout,
+		results: make(chan opened[R]), left: make(chan struct{}, 1), returned: make(chan struct{}),
+	}
+	a.owner, _ = ctx.(poolctx.Opening)
 	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	if p.cfg.OpenTimeout > 0 {
-		a.expiry = time.AfterFunc(p.cfg.OpenTimeout, func() {
-			a.cancel(ErrOpeningExpired)
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			if p.table.slots[i].abandoned == a {
-				p.cancelAbandoned(i, ErrOpeningExpired)
-			}
-		})
+	if a.timeout > 0 {
+		a.expiry = time.AfterFunc(a.timeout, func() { p.expire(a) })
 	}
 	return a
 }
 
+func (p *Pool[K, R]) expire(a *attempt[R]) {
+	a.cancel(ErrOpeningExpired)
+	closeLater(p.update(func() {
+		if p.table.slots[a.slot].abandoned == a {
+			p.cancelAbandoned(a.slot, ErrOpeningExpired)
+		}
+	}))
+}
+
 func (a *attempt[R]) stop(cause error) {
-	if a.cancel(cause); a.expiry != nil {
+	a.cancel(cause)
+	if a.expiry != nil {
 		a.expiry.Stop()
 	}
 }
 
-// awaitRoom counts the slot as live. That waits only while a victim that left
-// room for it is still being closed.
+func (a *attempt[R]) overdue(now instant) bool {
+	return a.ctx.Err() != nil || a.timeout > 0 && now.mono-a.began.mono >= a.timeout
+}
+
+func (a *attempt[R]) report(err error) {
+	if a.owner != nil {
+		a.owner.Ended(err)
+	}
+}
+
+// awaitRoom waits while evicted resources that are still being closed fill a limit.
 func (l *Lease[K, R]) awaitRoom(ctx context.Context, a *attempt[R]) error {
-	for p := l.pool; l.lockOpening(); {
-		s := &p.table.slots[l.slot]
-		if o := s.bucket.origin; !s.live && int(o.live) < o.limit && int(p.table.live) < p.cfg.MaxTotal {
-			s.live = true
-			p.table.countLive(o, 1)
+	for {
+		var room <-chan struct{}
+		err := errNotReserved
+		l.update(func(s *slot[K, R]) { room, err = l.pool.takeRoom(s), nil })
+		if room == nil {
+			return err
 		}
-		if s.live {
-			p.mu.Unlock()
-			return nil
-		}
-		if p.room == nil {
-			p.room = make(chan struct{})
-		}
-		room := p.room
-		p.mu.Unlock()
 		select {
 		case <-room:
 		case <-ctx.Done():
@@ -127,19 +148,21 @@ func (l *Lease[K, R]) awaitRoom(ctx context.Context, a *attempt[R]) error {
 			return context.Cause(a.ctx)
 		}
 	}
-	return errNotReserved
 }
 
 func (p *Pool[K, R]) run(a *attempt[R], open func(context.Context) (R, error)) {
-	var resource R
+	defer close(a.returned)
+	result := opened[R]{crashed: true}
 	task.Try(func() (err error) {
-		resource, err = open(a.ctx)
+		result.resource, err = open(a.ctx)
+		result.crashed = false
 		return err
 	}, func(err error) {
 		if a.expiry != nil && !a.expiry.Stop() {
 			a.cancel(ErrOpeningExpired)
 		}
-		p.deliver(a, opened[R]{resource, err})
+		result.err = err
+		p.deliver(a, result)
 	})
 }
 
@@ -154,7 +177,8 @@ func (p *Pool[K, R]) deliver(a *attempt[R], result opened[R]) {
 				return
 			}
 		case <-a.ctx.Done():
-			if raise(result.err); result.err == nil {
+			result.repanic()
+			if result.err == nil {
 				p.closeUnused(result.resource)
 			}
 			return
@@ -162,48 +186,64 @@ func (p *Pool[K, R]) deliver(a *attempt[R], result opened[R]) {
 	}
 }
 
-// lockOpening reports whether the lease holds an empty slot, and if so leaves
-// the pool locked.
-func (l *Lease[K, R]) lockOpening() bool {
-	s := l.lock()
-	if s != nil && s.state != opening {
-		l.pool.mu.Unlock()
-		return false
-	}
-	return s != nil
-}
-
 // accept puts resource in the slot, unless it has come too late.
 func (l *Lease[K, R]) accept(ctx context.Context, a *attempt[R], resource R) error {
 	p := l.pool
 	switch {
-	case ctx.Err() != nil && p.cfg.Adopt == nil:
+	case ctx.Err() != nil && l.cfg.Adopt == nil:
 		return context.Cause(ctx)
-	case p.overdue(a, p.now()):
+	case a.overdue(p.now()):
 		return ErrOpeningExpired
-	case !l.lockOpening():
-		return errNotReserved
 	}
-	defer p.mu.Unlock()
-	if p.closed {
-		return ErrClosed
-	}
-	p.table.fill(l.slot, resource)
-	p.totals.Opened++
-	l.Resource = resource
-	return nil
+	err := errNotReserved
+	l.update(func(s *slot[K, R]) {
+		switch {
+		case s.state != opening:
+		case p.closed:
+			err = ErrClosed
+		default:
+			p.table.fill(l.slot, resource)
+			p.totals.Opened++
+			l.Resource, err = resource, nil
+		}
+	})
+	return err
 }
 
-func (p *Pool[K, R]) overdue(a *attempt[R], now instant) bool {
-	return a.ctx.Err() != nil || p.cfg.OpenTimeout > 0 && now.mono-a.began.mono >= p.cfg.OpenTimeout
+// closeUnused closes a resource that came too late to get a slot.
+func (p *Pool[K, R]) closeUnused(resource R) {
+	p.update(func() {
+		p.totals.Opened++
+		p.totals.Closed[OpenedLate]++
+	})
+	p.cfg.Load().Close(resource, OpenedLate)
 }
 
 // fail ends the attempt and the lease, and returns err.
 func (l *Lease[K, R]) fail(a *attempt[R], err error) error {
-	if a.stop(err); l.lockOpening() {
-		l.pool.totals.OpenFailed++
-		l.pool.free(l.slot, Failed)
-		l.pool.mu.Unlock()
-	}
+	a.report(err)
+	a.stop(err)
+	closeLater(l.update(func(s *slot[K, R]) {
+		if s.state == opening {
+			l.pool.cancelOpening(a, err)
+		}
+	}))
 	return err
+}
+
+// cancelOpening frees the slot of an attempt. Ending its context under the lock
+// is safe: package context runs any callback on another goroutine.
+func (p *Pool[K, R]) cancelOpening(a *attempt[R], cause error) {
+	a.stop(cause)
+	p.totals.OpenFailed++
+	if a.owner == nil || !p.table.slots[a.slot].live {
+		p.free(a.slot, Failed)
+		return
+	}
+	// It may have a socket, in the middle of a handshake.
+	p.evictWith(a.slot, func() error {
+		a.owner.Ended(cause)
+		a.owner.AwaitClose(a.returned)
+		return nil
+	})
 }

@@ -125,23 +125,48 @@ func TestACheckoutClosesAtMost16ExpiredResourcesAndLendsNone(t *testing.T) {
 	}
 }
 
-func TestFlushHoldsEachSlotUntilItIsClosedAndLendsNoneOfTheRest(t *testing.T) {
-	f := newFixture(t, limits(2, 2, 2))
-	f.addIdle("a", "first")
-	f.addIdle("a", "second")
-	f.onClose = func(name string) error {
-		if name == "first" {
-			if f.wantCounts(0, 1, 1); f.checkout("a").Reused {
-				t.Error("a flushed resource was lent")
+func TestUpkeepFreesSlotsBeforeItClosesAndKeepsTheBound(t *testing.T) {
+	for name, upkeep := range map[string]func(*fixture){
+		"Flush": (*fixture).Flush, "Prune": func(f *fixture) { f.Prune(0) }, "Collect": func(f *fixture) { f.Collect() },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, began := newFixture(t, limits(2, 2, 2)), time.Now()
+			f.concurrent = true
+			f.addIdle("a", "first")
+			f.addIdle("a", "second")
+			f.advance(time.Hour)
+			f.onClose = func(string) error { time.Sleep(time.Second); return nil }
+			go upkeep(f)
+			synctest.Wait()
+			f.wantCounts(0, 0, 0)
+			one, other := f.checkout("a"), f.checkout("a")
+			one.Open(t.Context(), opens("one"))
+			if took := time.Since(began); took != time.Second {
+				t.Errorf("%s: opened after %v, want after the first close", name, took)
 			}
-		}
-		return nil
+			other.Open(t.Context(), opens("other"))
+			f.wantCounts(0, 2, 0)
+		})
 	}
-	f.Flush()
-	f.wantClosed("first pruned", "second pruned")
 }
 
-func TestAnOpeningWaitsForTheCloseOfAVictimOfItsOrigin(t *testing.T) {
+func TestARefusalWaitsForNoClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, began := newFixture(t, limits(3, 1, 3)), time.Now()
+		f.concurrent = true
+		f.lease("a", "held")
+		f.addIdle("b", "expired")
+		f.advance(time.Hour)
+		f.onClose = func(string) error { time.Sleep(time.Second); return nil }
+		if _, err := f.Checkout(t.Context(), "a"); !errors.Is(err, ErrFull) || time.Since(began) != 0 {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+		time.Sleep(time.Minute)
+		f.wantClosed("expired expired")
+	})
+}
+
+func TestAnOpeningWaitsForTheCloseOfAnEvictedResourceOfItsOrigin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, began := newFixture(t, limits(3, 1, 1)), time.Now()
 		f.concurrent = true

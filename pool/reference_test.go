@@ -131,7 +131,7 @@ func (m *reference) limitOf(key string) int {
 
 func (m *reference) busyIn(partition string) []*entry {
 	return m.where(func(e *entry) bool {
-		return m.cfg.MaxPerPartition > 0 && partition != "" && partitionOf(e.key) == partition && e.state != idle
+		return partition != "" && partitionOf(e.key) == partition && e.state != idle
 	})
 }
 
@@ -148,7 +148,7 @@ func firstAbandoned(entries []*entry) (first *entry) {
 // underPartition returns what must give way for key's partition to have room.
 func (m *reference) underPartition(key string) (yields *entry, err error) {
 	busy := m.busyIn(partitionOf(key))
-	if len(busy) == 0 || len(busy) < m.cfg.MaxPerPartition {
+	if m.cfg.MaxPerPartition == 0 || len(busy) < m.cfg.MaxPerPartition {
 		return nil, nil
 	}
 	if yields = firstAbandoned(busy); yields == nil {
@@ -223,7 +223,12 @@ func (m *reference) abandon(e *entry) {
 }
 
 func (m *reference) adopt(e *entry, name string, err error, d time.Duration) {
-	if e.abandoned = 0; m.open(e, name, err) == nil {
+	e.abandoned = 0
+	switch {
+	case m.open(e, name, err) != nil:
+	case d == 0:
+		m.discard(Expired, e)
+	default:
 		m.release(e, d)
 	}
 }

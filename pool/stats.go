@@ -11,7 +11,7 @@ type Counts struct {
 	Leased  int
 	Idle    int
 	Total   int  // the sum of the three
-	Closed  bool // whether the pool is
+	Closed  bool // whether Pool.Close has been called
 }
 
 // Totals are figures over a pool's whole life. They only rise.

@@ -104,11 +104,11 @@ func (s *stress) maintain(random *rand.Rand) {
 	stats, sum := s.Stats(), 0
 	for _, o := range stats.Origins {
 		slots := o.Opening + o.Leased + o.Idle
-		if sum += slots; slots < 1 || slots > s.cfg.MaxPerOrigin {
+		if sum += slots; slots < 1 || slots > s.cfg.Load().MaxPerOrigin {
 			s.t.Errorf("origin out of bounds: %+v", o)
 		}
 	}
-	if c := stats.Counts; c.Total != sum || c.Total > s.cfg.MaxTotal || c.Idle > s.cfg.MaxIdle {
+	if c := stats.Counts; c.Total != sum || c.Total > s.cfg.Load().MaxTotal || c.Idle > s.cfg.Load().MaxIdle {
 		s.t.Errorf("pool out of bounds: %+v", stats)
 	}
 }

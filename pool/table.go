@@ -12,14 +12,14 @@ const (
 )
 
 type slot[K comparable, R any] struct {
-	resource  R
-	bucket    *bucket[K]
-	ticket    uint64        // drawn anew whenever the slot changes hands; a Lease must match it
-	since     time.Duration // the last checkout or return, on the monotonic clock
-	abandoned *attempt[R]   // set while an opening goes on without a caller
-	links     [scopes]link
-	state     state
-	live      bool // it counts in usage.live
+	resource   R
+	bucket     *bucket[K]
+	generation uint64        // drawn anew whenever the slot changes hands; a Lease must match it
+	since      time.Duration // the last checkout or return, on the monotonic clock
+	abandoned  *attempt[R]   // set while an opening goes on without a caller
+	links      [scopes]link
+	state      state
+	live       bool // it counts in usage.live
 }
 
 // usage is the slots of the whole pool, one origin or one partition.
@@ -29,12 +29,15 @@ type usage struct {
 	abandoned list // the openings among busy whose callers have left
 	opening   int32
 	// live counts resources from the start of their opening to the end of their
-	// Close, which for a victim comes after its slot has been freed.
+	// Close, which for an evicted one comes after its slot has been freed.
 	live int32
 }
 
 func (u *usage) total() int  { return int(u.busy.len + u.idle.len) }
 func (u *usage) leased() int { return int(u.busy.len - u.opening) }
+
+// inUse counts the slots that a checkout cannot take from their holders.
+func (u *usage) inUse() int { return int(u.busy.len - u.abandoned.len) }
 
 // place says which limits a key falls under.
 type place[K comparable] struct {
@@ -46,7 +49,7 @@ type place[K comparable] struct {
 type origin[K comparable] struct {
 	usage
 	key   K
-	limit int
+	limit int // as of its latest checkout
 }
 
 type partition struct {
@@ -75,21 +78,33 @@ type table[K comparable, R any] struct {
 	buckets    map[K]*bucket[K]
 	origins    map[K]*origin[K]
 	partitions map[string]*partition
-	tickets    uint64
+	generation uint64 // the latest that a slot was given
 }
 
-func (t *table[K, R]) init(size, maxIdle int) {
-	t.slots = make([]slot[K, R], size+1)
-	t.byMono, t.byWall = newDeadlines(size+1, maxIdle+1), newDeadlines(size+1, maxIdle+1)
+func (t *table[K, R]) init() {
 	t.buckets, t.origins, t.partitions = map[K]*bucket[K]{}, map[K]*origin[K]{}, map[string]*partition{}
-	for i := size; i > 0; i-- {
-		t.push(&t.vacant, poolScope, index(i))
-	}
+	t.addSlot() // position 0, which means none
 }
 
-func (t *table[K, R]) nextTicket() uint64 {
-	t.tickets++
-	return t.tickets
+// addSlot may move the slots, so no pointer to one outlives a call of reserve.
+func (t *table[K, R]) addSlot() index {
+	t.slots = append(t.slots, slot[K, R]{})
+	t.byMono.addSlot()
+	t.byWall.addSlot()
+	return index(len(t.slots) - 1)
+}
+
+// find returns the state of a key, its origin and its partition. Each is nil if it holds no slot.
+func (t *table[K, R]) find(at *place[K]) (*bucket[K], *origin[K], *partition) {
+	if b := t.buckets[at.key]; b != nil {
+		return b, b.origin, b.partition
+	}
+	return nil, t.origins[at.origin], t.partitions[at.partition]
+}
+
+func (t *table[K, R]) nextGeneration() uint64 {
+	t.generation++
+	return t.generation
 }
 
 // reserve turns a vacant slot into an opening.
@@ -99,7 +114,11 @@ func (t *table[K, R]) reserve(at *place[K], now instant) index {
 		b = t.addBucket(at)
 	}
 	i := t.vacant.newest
-	t.unlink(&t.vacant, poolScope, i)
+	if i == 0 {
+		i = t.addSlot()
+	} else {
+		t.unlink(&t.vacant, poolScope, i)
+	}
 	t.slots[i].bucket = b
 	b.slots++
 	t.enter(i, opening, now)
@@ -127,7 +146,7 @@ func (t *table[K, R]) addBucket(at *place[K]) *bucket[K] {
 // enter puts a slot that is in no list into the lists of its new state.
 func (t *table[K, R]) enter(i index, to state, now instant) {
 	s := &t.slots[i]
-	s.state, s.since, s.ticket = to, now.mono, t.nextTicket()
+	s.state, s.since, s.generation = to, now.mono, t.nextGeneration()
 	b := s.bucket
 	if to == idle {
 		t.push(&t.idle, poolScope, i)
@@ -174,7 +193,7 @@ func (t *table[K, R]) countOpening(b *bucket[K], change int32) {
 	}
 }
 
-// fill turns an opening into a lease, which keeps its ticket and its age.
+// fill turns an opening into a lease, which keeps its generation and its age.
 func (t *table[K, R]) fill(i index, resource R) {
 	s := &t.slots[i]
 	s.state, s.resource = leased, resource
@@ -185,7 +204,8 @@ func (t *table[K, R]) fill(i index, resource R) {
 // unmarks it. Either way its last lease ends.
 func (t *table[K, R]) setAbandoned(i index, a *attempt[R]) {
 	s, move := &t.slots[i], t.push
-	if s.abandoned, s.ticket = a, t.nextTicket(); a == nil {
+	s.abandoned, s.generation = a, t.nextGeneration()
+	if a == nil {
 		move = t.unlink
 	}
 	move(&t.abandoned, abandonedInPool, i)
@@ -203,13 +223,15 @@ func (t *table[K, R]) vacate(i index) {
 	b := t.slots[i].bucket
 	t.slots[i] = slot[K, R]{}
 	t.push(&t.vacant, poolScope, i)
-	if b.slots--; b.slots > 0 {
+	b.slots--
+	if b.slots > 0 {
 		return
 	}
 	delete(t.buckets, b.key)
 	t.forgetIfUnused(b.origin)
 	if p := b.partition; p != nil {
-		if p.buckets--; p.buckets == 0 {
+		p.buckets--
+		if p.buckets == 0 {
 			delete(t.partitions, p.name)
 		}
 	}
