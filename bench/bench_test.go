@@ -104,14 +104,49 @@ func TestSiteServesWhatTheTitlesSay(t *testing.T) {
 	}
 }
 
-func TestWeighingSeesTheGoroutinesOfNetHTTP(t *testing.T) {
-	got, err := weigh(contenders[1], newJob(siteForTest(t), workload{callers: 64, reply: smallJSON}))
+func TestIdleFootprintSeesTheGoroutinesOfNetHTTP(t *testing.T) {
+	got, err := idleFootprint(contenders[1], newJob(siteForTest(t), workload{callers: 64, reply: smallJSON}))
 	if err != nil {
 		t.Fatal(err)
 	}
 	// It has a reader and a writer for each connection, with 4 KiB of buffer each.
 	if got.goroutines < 1.5 || got.goroutines > 2.5 || got.heap < 8<<10 {
 		t.Errorf("got %+v, want 2 goroutines and over 8 KiB", got)
+	}
+}
+
+func TestStreamFootprintSeesTheReaderAndTheGoroutinesOfNetHTTP(t *testing.T) {
+	got, err := streamFootprint(contenders[1], newJob(siteForTest(t), workload{callers: 64, reply: eventStream}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got.goroutines < 2.5 || got.goroutines > 3.5 || got.heap < 8<<10 {
+		t.Errorf("got %+v, want 3 goroutines and over 8 KiB", got)
+	}
+}
+
+func TestStreamFootprintFailsOnAStreamThatEnds(t *testing.T) {
+	_, err := streamFootprint(contenders[0], newJob(siteForTest(t), workload{callers: 2, reply: smallJSON}))
+	if err == nil || !strings.Contains(err.Error(), "want a quiet stream") {
+		t.Errorf("got %v, want a complaint about the stream", err)
+	}
+}
+
+func TestWrappedAndNewConnectionsAreWhatTheySay(t *testing.T) {
+	const requests = 5
+	s := siteForTest(t)
+	for _, who := range contenders[:2] {
+		j := newJob(s, workload{callers: 1, reply: smallJSON, wrapped: true, newConns: true})
+		c, err := who.open(j)
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = j.sendInAll(c, requests)
+		c.close()
+		dials, read := j.dials.Load(), int(j.counts.read.Load())
+		if err != nil || dials != requests || read < requests*smallJSON.length {
+			t.Errorf("%s: %d requests made %d dials and read %d bytes through the wrapper: %v", who.name, requests, dials, read, err)
+		}
 	}
 }
 

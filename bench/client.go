@@ -10,6 +10,9 @@ type contender struct {
 	open  func(*job) (client, error)
 }
 
+// isTransport reports whether c is silkpool or net/http.
+func (c contender) isTransport() bool { return c.name == silkpoolName || c.name == netHTTPName }
+
 // client is a contender, set up for one job.
 type client interface {
 	// prepare builds a request once, and returns a function that sends it and checks

@@ -77,7 +77,7 @@ func newStdClient(j *job, t http.RoundTripper) *stdClient {
 
 // newRequest returns a request, and the reader to rewind before sending it again.
 func (j *job) newRequest(u *url.URL) (*http.Request, *bytes.Reader) {
-	req := &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{}}
+	req := &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{}, Close: j.newConns}
 	body := bytes.NewReader(j.payload)
 	if j.upload > 0 {
 		req.Method, req.Body, req.ContentLength = http.MethodPost, io.NopCloser(body), int64(j.upload)

@@ -16,6 +16,7 @@ type resource struct {
 
 const (
 	smallBody  = `{"id":48213,"name":"Test Login","email":"dev@example.com","active":true,"roles":["admin","billing"]}`
+	firstEvent = "data: " + smallBody + "\n\n"
 	ordersSize = 8 << 10
 	apiSize    = 2500
 )
@@ -29,6 +30,7 @@ var (
 	chunkedJSON   = resource{path: "/chunked", length: ordersSize, coded: true}
 	gzippedJSON   = resource{path: "/gzip", length: ordersSize, coded: true}
 	largeFile     = resource{path: "/large", length: 1 << 20}
+	eventStream   = resource{path: "/events", length: len(firstEvent), coded: true}
 )
 
 type field struct{ name, value string }
@@ -97,7 +99,12 @@ func siteFiles() map[string][]byte {
 	packer := gzip.NewWriter(&packed)
 	packer.Write(orders)
 	packer.Close()
-	return map[string][]byte{"chunked": orders, "gzip.gz": packed.Bytes(), "large": make([]byte, largeFile.length)}
+	return map[string][]byte{
+		"chunked": orders,
+		"gzip.gz": packed.Bytes(),
+		"large":   make([]byte, largeFile.length),
+		"events":  []byte(firstEvent + `<!--# include virtual="/next-event" -->`),
+	}
 }
 
 // ordersJSON is a page of an API's results. Its keys repeat and its values vary,

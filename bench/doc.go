@@ -1,13 +1,21 @@
 // Command bench compares silkpool with net/http, a bare RoundTripper, fasthttp and a
 // raw socket, against nginx on loopback, and prints the results as Markdown. It needs
-// Linux, with nginx and tinyproxy in PATH. A full run takes under five minutes:
+// Linux, with nginx and tinyproxy in PATH. A full run takes about five minutes:
 //
 //	go run -C bench . -chart ../docs/performance.svg
 //	go run -C bench . -run '^api$' -clients silkpool -cpuprofile cpu.prof
 //
 // The first workload is the API call: a TLS POST of 1 KiB with six headers and a context
 // deadline, answered with 18 headers, 13 of them in lower case, and 2,500 bytes.
-// workload.go names them all.
+// workload.go names them all. Two kinds are only for silkpool and net/http:
+//
+//   - In "-wrapped" workloads, DialContext returns a struct that embeds net.Conn and
+//     counts bytes, as go-conntrack does.
+//   - In "-new" workloads each request sets Close, and so pays for a dial, a close and,
+//     with TLS, a full handshake.
+//
+// "idle" and "stream" measure the client's heap and stacks: for an idle connection, and
+// for a quiet event stream whose reader is blocked in Read.
 //
 // # Method
 //

@@ -6,19 +6,19 @@ import (
 	"fmt"
 	"net"
 	"runtime"
-	"slices"
 	"sync"
 )
 
-const idleConns = 1000
+// footprintConns is the number of connections that a footprint is the mean of.
+const footprintConns = 1000
 
-// idleLayouts both end with idleConns idle connections, in a pool of that size.
+// idleLayouts both end with footprintConns idle connections, in a pool of that size.
 var idleLayouts = []workload{
-	{title: "One origin", callers: idleConns, reply: smallJSON},
-	{title: "One for each origin", callers: idleConns, reply: smallJSON, origins: idleConns},
+	{title: "One origin", callers: footprintConns, reply: smallJSON},
+	{title: "One for each origin", callers: footprintConns, reply: smallJSON, origins: footprintConns},
 }
 
-// footprint is what one idle plain connection holds, in bytes but for goroutines.
+// footprint is what one plain connection holds, in bytes but for goroutines.
 type footprint struct {
 	layout, client string
 	heap           float64 // upFront included
@@ -27,21 +27,19 @@ type footprint struct {
 	goroutines     float64
 }
 
-func (p *plan) weighIdle(s *site) (all []footprint, err error) {
-	if !p.idle {
-		return nil, nil
-	}
-	for _, layout := range idleLayouts {
+// footprints calls measure for each layout, with those of silkpool and net/http that the plan has.
+func (p *plan) footprints(s *site, layouts []workload, measure func(contender, *job) (footprint, error)) (all []footprint, err error) {
+	for _, layout := range layouts {
 		for _, who := range p.clients {
-			if !slices.Contains([]string{silkpoolName, netHTTPName}, who.name) {
+			if !who.isTransport() {
 				continue
 			}
-			// The runtime never frees a goroutine's descriptor, so the first weighing
+			// The runtime never frees a goroutine's descriptor, so the first measurement
 			// would charge the callers' descriptors to the connections.
-			_, rehearsalErr := weigh(who, newJob(s, layout))
-			got, err := weigh(who, newJob(s, layout))
-			if err = cmp.Or(rehearsalErr, err); err != nil {
-				return nil, fmt.Errorf("idle with %s: %w", who.name, err)
+			_, firstErr := measure(who, newJob(s, layout))
+			got, err := measure(who, newJob(s, layout))
+			if err = cmp.Or(firstErr, err); err != nil {
+				return nil, fmt.Errorf("memory of %q with %s: %w", layout.title, who.name, err)
 			}
 			all = append(all, got)
 		}
@@ -49,25 +47,30 @@ func (p *plan) weighIdle(s *site) (all []footprint, err error) {
 	return all, nil
 }
 
-func weigh(who contender, j *job) (footprint, error) {
+func idleFootprint(who contender, j *job) (footprint, error) {
 	j.dial = j.dialTogether()
-	empty := readHoldings()
+	empty := readMemory()
 	c, err := who.open(j)
 	if err != nil {
 		return footprint{}, err
 	}
-	made := readHoldings()
+	made := readMemory()
 	err = j.sendInAll(c, j.callers)
-	idle := readHoldings()
+	got := newFootprint(who, j, empty, made, readMemory())
 	c.close()
+	return got, cmp.Or(err, awaitGoroutines(empty.goroutines))
+}
+
+// newFootprint takes readings from before the client, with the client, and with its connections.
+func newFootprint(who contender, j *job, empty, made, connected memory) footprint {
 	conns := float64(j.conns())
 	return footprint{
 		layout: j.title, client: who.name,
-		heap:       (idle.heap - empty.heap) / conns,
+		heap:       (connected.heap - empty.heap) / conns,
 		upFront:    (made.heap - empty.heap) / conns,
-		stack:      max(idle.stack-empty.stack, 0) / conns,
-		goroutines: float64(idle.goroutines-empty.goroutines) / conns,
-	}, cmp.Or(err, settle(empty.goroutines))
+		stack:      max(connected.stack-empty.stack, 0) / conns,
+		goroutines: float64(connected.goroutines-empty.goroutines) / conns,
+	}
 }
 
 // dialTogether holds each dial until all have begun, so no caller reuses another's connection.
@@ -81,17 +84,18 @@ func (j *job) dialTogether() func(context.Context, string, string) (net.Conn, er
 	}
 }
 
-type holdings struct {
+// memory is what the process has in use.
+type memory struct {
 	heap, stack float64
 	goroutines  int
 }
 
-func readHoldings() holdings {
+func readMemory() memory {
 	// It takes two collections to empty a sync.Pool, and one more after cleanups have run.
 	for range 3 {
 		runtime.GC()
 	}
-	var memory runtime.MemStats
-	runtime.ReadMemStats(&memory)
-	return holdings{float64(memory.HeapAlloc), float64(memory.StackInuse), runtime.NumGoroutine()}
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return memory{float64(stats.HeapAlloc), float64(stats.StackInuse), runtime.NumGoroutine()}
 }

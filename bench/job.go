@@ -19,6 +19,7 @@ type job struct {
 	payload []byte // shared by all callers
 	dial    func(ctx context.Context, network, addr string) (net.Conn, error)
 	dials   atomic.Int64
+	counts  byteCounts // of wrapped connections
 
 	// buffers take bodies, once the head has come. They are pooled as fasthttp's are:
 	// a MiB for each caller would miss the CPU's cache, and nearly double a download's cost.
@@ -62,7 +63,11 @@ func (j *job) dialSite(ctx context.Context, _, _ string) (net.Conn, error) {
 	case j.tls:
 		addr = j.site.TLSAddr
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", addr)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil || !j.wrapped {
+		return conn, err
+	}
+	return &countingConn{conn, &j.counts}, nil
 }
 
 // dialThrough is dial, then CONNECT if need be, for the clients that know no proxies.

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	runFlag     = flag.String("run", "", "run only the workloads whose names match this `regexp`; \"idle\" names the idle footprint")
+	runFlag     = flag.String("run", "", "run only the workloads whose names match this `regexp`; \"idle\" and \"stream\" name the measurements of memory")
 	clientsFlag = flag.String("clients", allClients, "comma-separated `names` of the clients to run")
 	roundsFlag  = flag.Int("rounds", 12, "rounds to take the median of")
 	timeFlag    = flag.Duration("time", 150*time.Millisecond, "measured time for each client and workload in a round")
@@ -71,9 +71,16 @@ func (p *plan) writeTimings(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	footprints, err := p.weighIdle(s)
-	if err != nil {
-		return err
+	var idle, streams []footprint
+	if p.idle {
+		if idle, err = p.footprints(s, idleLayouts, idleFootprint); err != nil {
+			return err
+		}
+	}
+	if p.streams {
+		if streams, err = p.footprints(s, streamLayouts, streamFootprint); err != nil {
+			return err
+		}
 	}
 	if *profileFlag != "" {
 		stop, err := startProfile(*profileFlag)
@@ -89,7 +96,8 @@ func (p *plan) writeTimings(ctx context.Context, out io.Writer) error {
 
 	writeSetting(out, p, cpus)
 	writeResults(out, results)
-	writeFootprints(out, footprints)
+	writeIdleFootprints(out, idle)
+	writeStreamFootprints(out, streams)
 	if *chartFlag == "" {
 		return nil
 	}

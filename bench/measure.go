@@ -15,7 +15,7 @@ const (
 
 	// strayGoroutines may outlive a visit: too few to matter, and slow to wait for.
 	strayGoroutines = 8
-	settleWait      = 30 * time.Second
+	goroutineWait   = 30 * time.Second
 )
 
 // sample is one client's figures for one workload in one round. Times are in microseconds.
@@ -53,7 +53,7 @@ func measure(who contender, j *job, length time.Duration) (sample, error) {
 	}
 	got, err := j.drive(c, length)
 	c.close()
-	return got, cmp.Or(err, settle(goroutines+strayGoroutines))
+	return got, cmp.Or(err, awaitGoroutines(goroutines+strayGoroutines))
 }
 
 // drive warms and measures on the same goroutines, whose stacks have then grown.
@@ -130,10 +130,10 @@ func newSample(before, after usage, latencies *histogram) sample {
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
-// settle waits for a closed client's goroutines, which announce nothing as they end.
-func settle(goroutines int) error {
+// awaitGoroutines waits for a closed client's goroutines, which announce nothing as they end.
+func awaitGoroutines(goroutines int) error {
 	for began := time.Now(); runtime.NumGoroutine() > goroutines; time.Sleep(time.Millisecond) {
-		if time.Since(began) > settleWait {
+		if time.Since(began) > goroutineWait {
 			return fmt.Errorf("%d goroutines outlived the client", runtime.NumGoroutine()-goroutines)
 		}
 	}

@@ -15,7 +15,8 @@ import (
 type plan struct {
 	workloads []workload // each has at least one of the clients
 	clients   []contender
-	idle      bool // whether to weigh idle connections
+	idle      bool // whether to measure the memory of idle connections
+	streams   bool // and of event streams
 	rounds    int
 	time      time.Duration
 }
@@ -40,7 +41,7 @@ func newPlan(pattern, clientNames string, rounds int, each time.Duration) (*plan
 	if err != nil {
 		return nil, fmt.Errorf("-run: %w", err)
 	}
-	p := &plan{idle: wanted.MatchString("idle"), rounds: rounds, time: each}
+	p := &plan{idle: wanted.MatchString("idle"), streams: wanted.MatchString("stream"), rounds: rounds, time: each}
 	for name := range strings.SplitSeq(clientNames, ",") {
 		i := slices.IndexFunc(contenders, func(c contender) bool { return c.name == name })
 		if i < 0 {
@@ -53,7 +54,7 @@ func newPlan(pattern, clientNames string, rounds int, each time.Duration) (*plan
 			p.workloads = append(p.workloads, w)
 		}
 	}
-	if len(p.workloads) == 0 && !p.idle {
+	if len(p.workloads) == 0 && !p.idle && !p.streams {
 		return nil, fmt.Errorf("-run %q matches no workload of %s", pattern, clientNames)
 	}
 	return p, nil
@@ -61,7 +62,7 @@ func newPlan(pattern, clientNames string, rounds int, each time.Duration) (*plan
 
 func (p *plan) seriesFor(w workload) (all []series) {
 	for _, c := range p.clients {
-		if c.suits(w) {
+		if c.suits(w) && (c.isTransport() || !w.transportsOnly()) {
 			all = append(all, series{contender: c})
 		}
 	}

@@ -78,14 +78,14 @@ func writeDetails(out io.Writer, results []result) {
 func writeLateDials(out io.Writer, results []result) {
 	for _, r := range results {
 		for _, s := range r.series {
-			if dials := s.rounds(dialsOf).median(); dials >= 1 {
+			if dials := s.rounds(dialsOf).median(); dials >= 1 && !r.workload.newConns {
 				fmt.Fprintf(out, "\nIn %q, %s opened %.0f connections a round after its warm-up.\n", r.workload.title, s.name, dials)
 			}
 		}
 	}
 }
 
-func writeFootprints(out io.Writer, footprints []footprint) {
+func writeIdleFootprints(out io.Writer, footprints []footprint) {
 	if len(footprints) == 0 {
 		return
 	}
@@ -95,7 +95,20 @@ func writeFootprints(out io.Writer, footprints []footprint) {
 			fmt.Sprintf("%.0f", f.stack), fmt.Sprintf("%.2f", f.goroutines))
 	}
 	fmt.Fprintf(out, "\nPer connection, with %d idle in a pool of that size. Heap includes the slots that are allocated up front,"+
-		" but not the runtime's descriptors of goroutines and sockets.\n", idleConns)
+		" but not the runtime's descriptors of goroutines and sockets.\n", footprintConns)
+}
+
+func writeStreamFootprints(out io.Writer, footprints []footprint) {
+	if len(footprints) == 0 {
+		return
+	}
+	writeHeading(out, 2, "Quiet plain event streams", "Client", "Bytes in all", "Heap bytes", "Stack bytes", "Goroutines")
+	for _, f := range footprints {
+		writeRow(out, f.layout, f.client, fmt.Sprintf("%.0f", f.heap+f.stack), fmt.Sprintf("%.0f", f.heap),
+			fmt.Sprintf("%.0f", f.stack), fmt.Sprintf("%.2f", f.goroutines))
+	}
+	fmt.Fprintf(out, "\nPer stream, with %d open. Each has had one event, and its reader is blocked in Read."+
+		" The reader's goroutine is included, but not its buffer.\n", footprintConns)
 }
 
 // writeHeading starts a table whose first columns are text, and the rest numbers.

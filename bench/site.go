@@ -32,6 +32,8 @@ func (s *site) tlsConfig() *tls.Config {
 // the reply chunked. "return" answers without waiting for a request's body, so a
 // large upload passes a mirror, which first reads it all. Core nginx can delay only
 // a 401, so the slow reply is a delayed refusal that is then turned into the API's reply.
+// The event stream includes a reply that is delayed for an hour. That goes through
+// proxy_pass, because nginx does not authorize a subrequest.
 const siteConfig = `
 default_type application/json;
 open_file_cache max=16;
@@ -47,6 +49,9 @@ location = /gzip { gzip_static on; }
 location = /large { sendfile on; }
 location = /upload { mirror /sink; log_not_found off; error_page 404 = /small; }
 location = /sink { internal; return 204; }
+location = /events { default_type text/event-stream; ssi on; ssi_types *; postpone_output 0; }
+location = /next-event { internal; proxy_pass http://127.0.0.1:$server_port/delayed; }
+location = /delayed { auth_request /refuse; auth_delay 1h; }
 `
 
 const proxyConfig = `Listen %s

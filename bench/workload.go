@@ -25,6 +25,10 @@ type workload struct {
 	timeout  bool // Client.Timeout
 	direct   bool // RoundTrip, without http.Client
 
+	// Only silkpool and net/http run these.
+	wrapped  bool // the dialer returns a countingConn
+	newConns bool // Request.Close, so that each request dials
+
 	// These go with a deadline.
 	careful   bool // StallTimeout, and a Receipt for each request; the other clients have neither
 	hooks     bool // httptrace hooks that do nothing
@@ -56,6 +60,12 @@ var workloads = []workload{
 	{name: "gzip", title: "Gzip, 8 KiB decoded", callers: 32, reply: gzippedJSON},
 	{name: "download", title: "1 MiB down", callers: 32, reply: largeFile},
 	{name: "upload", title: "1 MiB up", callers: 32, reply: uploadReceipt, fields: uploadFields, upload: 1 << 20},
+	apiCall(workload{name: "api-wrapped", title: "API call, wrapped", wrapped: true}),
+	{name: "get-wrapped", title: "Small GET, wrapped", callers: 32, reply: smallJSON, wrapped: true},
+	{name: "download-wrapped", title: "1 MiB down, wrapped", callers: 32, reply: largeFile, wrapped: true},
+	{name: "download-tls-wrapped", title: "1 MiB down, TLS, wrapped", callers: 32, reply: largeFile, tls: true, wrapped: true},
+	{name: "get-new", title: "Small GET, new connection", callers: 32, reply: smallJSON, newConns: true},
+	{name: "tls-new", title: "TLS, new connection", callers: 32, reply: smallJSON, tls: true, newConns: true},
 	{name: "origins", title: "1,000 origins", callers: 32, reply: smallJSON, origins: 1000},
 	{name: "refusal", title: "Refusal, 65,536 slots leased", callers: 32, reply: smallJSON, held: pool.MaxSlots, direct: true},
 }
@@ -66,6 +76,9 @@ func apiCall(w workload) workload {
 	w.fields, w.upload, w.reply = apiRequestFields, 1<<10, cmp.Or(w.reply, apiReply)
 	return w
 }
+
+// transportsOnly reports whether the workload is only for silkpool and net/http.
+func (w workload) transportsOnly() bool { return w.wrapped || w.newConns }
 
 // conns is the number of connections that the workload needs.
 func (w workload) conns() int { return cmp.Or(w.held, w.origins, w.callers) }
