@@ -32,19 +32,21 @@ func streamFootprint(who contender, j *job) (footprint, error) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer time.AfterFunc(patience, cancel).Stop()
-	var opened, finished sync.WaitGroup
-	opened.Add(j.callers)
+	// Streams open one at a time. Otherwise the goroutines of many dials leave gaps
+	// between the readers' stacks, which the runtime counts as in use.
+	opened := make(chan struct{})
+	var finished sync.WaitGroup
 	for i := range j.callers {
 		finished.Go(func() {
 			body, err := c.(*stdClient).openStream(ctx, buffers[i][:])
-			opened.Done()
+			opened <- struct{}{}
 			if err == nil {
 				err = readUntilCanceled(body, buffers[i][:])
 			}
 			errs[i] = err
 		})
+		<-opened
 	}
-	opened.Wait()
 	got := newFootprint(who, j, empty, made, readMemory())
 	runtime.KeepAlive(buffers)
 	cancel()
