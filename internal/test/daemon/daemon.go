@@ -36,11 +36,19 @@ func Start(dir, addr, program string, args ...string) (stop func(), err error) {
 	}
 	defer output.Close()
 	ctx, cancel := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, output, output
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = stopWait
-	if err := cmd.Start(); err != nil {
+	start := func(attr *syscall.SysProcAttr) (*exec.Cmd, error) {
+		cmd := exec.CommandContext(ctx, program, args...)
+		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = dir, output, output, attr
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+		cmd.WaitDelay = stopWait
+		return cmd, cmd.Start()
+	}
+	cmd, err := start(asOrdinaryUser())
+	if err != nil {
+		// Many containers have no user namespaces.
+		cmd, err = start(nil)
+	}
+	if err != nil {
 		cancel()
 		return nil, err
 	}
