@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -19,22 +20,25 @@ import (
 
 // client is a kind of caller.
 type client struct {
-	name     string
-	silkpool bool
-	keyed    bool // sends Idempotency-Key, which lets net/http replay a POST
-	forgets  bool // takes a new Transport before each timed POST, so no lesson helps
+	name        string
+	silkpool    bool
+	keyed       bool // sends Idempotency-Key, which lets net/http replay a POST
+	neverLearns bool // takes a new Transport before each timed POST, so that no learned limit helps
 }
 
 var clients = []client{
 	{name: "net/http"},
 	{name: "net/http, `Idempotency-Key`", keyed: true},
 	{name: "silkpool", silkpool: true},
-	{name: "silkpool, never learning", silkpool: true, forgets: true},
+	{name: "silkpool, never learning", silkpool: true, neverLearns: true},
 }
 
 const (
 	attemptTimeout = 30 * time.Second
 	maxAttempts    = 3
+
+	// idleConnTimeout is longer than any pause. A shorter one in Stats is a learned limit.
+	idleConnTimeout = 90 * time.Second
 )
 
 var (
@@ -46,7 +50,7 @@ var (
 type attempt struct {
 	order, number int
 	measured      bool // it is one of the POSTs that the table counts
-	taught        bool // its Transport had had a lesson
+	learned       bool // its Transport had learned an idle limit
 	failed        bool
 	proved        bool
 }
@@ -56,28 +60,45 @@ func (a attempt) path() string { return fmt.Sprintf("/pay/%d/%d", a.order, a.num
 // caller makes one request at a time, on a Transport of its own.
 type caller struct {
 	client
-	url      string
+	site     *site
 	http     *http.Client
-	taught   bool
+	learned  bool // the Transport has learned an idle limit
+	dials    atomic.Int64
 	attempts []attempt
 }
 
-func newCaller(kind client, url string) *caller {
-	c := &caller{client: kind, url: url}
+func newCaller(kind client, site *site) *caller {
+	c := &caller{client: kind, site: site}
 	c.newTransport()
 	return c
 }
 
 func (c *caller) newTransport() {
 	c.close()
-	config := trust()
-	c.http, c.taught = &http.Client{Transport: &http.Transport{TLSClientConfig: config}}, false
+	var t http.RoundTripper = &http.Transport{TLSClientConfig: tlsConfig(), DialContext: c.dial, IdleConnTimeout: idleConnTimeout}
 	if c.silkpool {
-		c.http.Transport = silkpool.New(silkpool.Config{TLSClientConfig: config})
+		t = silkpool.New(silkpool.Config{TLSClientConfig: tlsConfig(), DialContext: c.dial, IdleConnTimeout: idleConnTimeout})
 	}
+	c.http, c.learned = &http.Client{Transport: t}, false
 }
 
-func trust() *tls.Config {
+// dial must not wrap the connection: a Receipt has no proof for a wrapped one.
+func (c *caller) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	c.dials.Add(1)
+	return new(net.Dialer).DialContext(ctx, network, addr)
+}
+
+// showsLearnedLimit can tell only while the Transport has a connection.
+func (c *caller) showsLearnedLimit() bool {
+	t, ok := c.http.Transport.(*silkpool.Transport)
+	if !ok {
+		return false
+	}
+	origins := t.Stats().Origins
+	return len(origins) > 0 && origins[0].IdleConnTimeout < idleConnTimeout
+}
+
+func tlsConfig() *tls.Config {
 	config := testcert.Client()
 	config.ServerName = "origin.test"
 	return config
@@ -94,12 +115,12 @@ func (c *caller) close() {
 func (c *caller) pay(measured bool) error {
 	order := int(lastOrder.Add(1))
 	for number := 1; ; number++ {
-		a := attempt{order: order, number: number, measured: measured && number == 1, taught: c.taught}
+		a := attempt{order: order, number: number, measured: measured && number == 1, learned: c.learned}
 		ctx, receipt := silkpool.WithReceipt(context.Background())
 		err := c.post(ctx, a)
 		a.failed, a.proved = err != nil, receipt.Unprocessed()
 		c.attempts = append(c.attempts, a)
-		c.taught = c.taught || errors.Is(err, silkpool.ErrReusedConnClosed)
+		c.learned = c.learned || c.showsLearnedLimit()
 		if !a.proved || number == maxAttempts {
 			return err
 		}
@@ -109,11 +130,14 @@ func (c *caller) pay(measured bool) error {
 func (c *caller) post(ctx context.Context, a attempt) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+a.path(), bytes.NewReader(payment))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.site.url+a.path(), bytes.NewReader(payment))
 	if err != nil {
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	if c.site.askForHint {
+		req.Header.Set("Connection", "keep-alive")
+	}
 	if c.keyed {
 		req.Header.Set("Idempotency-Key", fmt.Sprint(a.order))
 	}

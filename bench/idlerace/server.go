@@ -16,23 +16,34 @@ import (
 type server struct {
 	name  string
 	start func(options) (*site, error)
+
+	askForHint bool // requests have "Connection: keep-alive"
+	canAbort   bool // it obeys options.aborts
 }
 
-var servers = []server{{"nginx", startNginx}, {"haproxy", startHAProxy}, {"Go", startGo}}
+var servers = []server{
+	{name: "nginx", start: startNginx},
+	{name: "haproxy", start: startHAProxy},
+	{name: "Go", start: startGo, canAbort: true},
+	{name: "Apache", start: startApache},
+	{name: "Apache, `Connection: keep-alive`", start: startApache, askForHint: true},
+}
 
 type options struct {
 	dir       string
 	addr      string
 	plain     bool
 	idleLimit time.Duration
+	aborts    bool // now and then, hang up in place of a response
 }
 
 // site is a running server.
 type site struct {
-	url     string
-	logFile string
-	reload  func() error
-	stop    func()
+	url        string
+	askForHint bool
+	logFile    string
+	reload     func() error
+	stop       func()
 }
 
 // open starts the server for clients that reach it at dialAddr.
@@ -45,6 +56,7 @@ func (s server) open(o options, dialAddr string) (*site, error) {
 		return nil, err
 	}
 	site.url = "http" + o.ifTLS("s") + "://" + dialAddr
+	site.askForHint = s.askForHint
 	return site, nil
 }
 
@@ -107,4 +119,39 @@ func startHAProxy(o options) (*site, error) {
 		return nil, err
 	}
 	return &site{logFile: filepath.Join(o.dir, "haproxy.out"), reload: master.Reload, stop: master.Stop}, nil
+}
+
+// apacheConfig uses the event MPM, as Debian does. Its one process has a thread for
+// each caller, since it closes idle connections early when all threads are busy.
+// Redirect and ErrorDocument give a fixed response without a file or a script.
+const apacheConfig = `LoadModule mpm_event_module /usr/lib/apache2/modules/mod_mpm_event.so
+LoadModule authz_core_module /usr/lib/apache2/modules/mod_authz_core.so
+LoadModule alias_module /usr/lib/apache2/modules/mod_alias.so
+LoadModule ssl_module /usr/lib/apache2/modules/mod_ssl.so
+ServerName origin.test
+DefaultRuntimeDir .
+DocumentRoot .
+StartServers 1
+ThreadLimit 128
+ThreadsPerChild 128
+MaxRequestWorkers 128
+MinSpareThreads 1
+MaxSpareThreads 256
+Listen %s
+%s
+SSLCertificateFile cert.pem
+KeepAliveTimeout %dms
+MaxKeepAliveRequests 0
+CustomLog access.log %%U
+Redirect 201 /
+ErrorDocument 201 ok
+`
+
+func startApache(o options) (*site, error) {
+	config := fmt.Sprintf(apacheConfig, o.addr, o.ifTLS("SSLEngine on"), o.idleLimit.Milliseconds())
+	master, err := daemon.StartApache(o.dir, o.addr, config)
+	if err != nil {
+		return nil, err
+	}
+	return &site{logFile: filepath.Join(o.dir, "access.log"), reload: master.Reload, stop: master.Stop}, nil
 }

@@ -22,10 +22,11 @@ func parseLog(text string) serverLog {
 // tally is what became of one client's requests.
 type tally struct {
 	// Of the measured POSTs:
-	sent, failed, proved     int
-	taughtSent, taughtFailed int // by a Transport that had had a lesson
+	sent, failed, proved                   int
+	sentAfterLearning, failedAfterLearning int // by a Transport that had learned an idle limit
 
 	// Of all attempts:
+	dials           int
 	provedButLogged int
 	duplicates      int
 	unlogged        int // answered, yet missing from the log
@@ -34,6 +35,7 @@ type tally struct {
 func count(callers []*caller, logged serverLog) (t tally) {
 	received := map[int]int{}
 	for _, c := range callers {
+		t.dials += int(c.dials.Load())
 		for _, a := range c.attempts {
 			lines := logged[a.path()]
 			received[a.order] += lines
@@ -43,8 +45,8 @@ func count(callers []*caller, logged serverLog) (t tally) {
 				t.sent++
 				t.failed += oneIf(a.failed)
 				t.proved += oneIf(a.proved)
-				t.taughtSent += oneIf(a.taught)
-				t.taughtFailed += oneIf(a.taught && a.failed)
+				t.sentAfterLearning += oneIf(a.learned)
+				t.failedAfterLearning += oneIf(a.learned && a.failed)
 			}
 		}
 	}
@@ -63,18 +65,22 @@ func oneIf(condition bool) int {
 
 // row is one client against one server.
 type row struct {
-	server       string
-	client       client
-	idle, reload tally
+	server              string
+	client              client
+	idle, reload, abort tally
 }
 
-// verdict fails a run with a false proof, or with a log too poor to show one.
-func verdict(rows []row) (err error) {
+func (r row) provedButLogged() int {
+	return r.idle.provedButLogged + r.reload.provedButLogged + r.abort.provedButLogged
+}
+
+// checkLogs fails a run with a false proof, or with a log too poor to show one.
+func checkLogs(rows []row) (err error) {
 	for _, r := range rows {
-		if n := r.idle.provedButLogged + r.reload.provedButLogged; n > 0 {
+		if n := r.provedButLogged(); n > 0 {
 			err = errors.Join(err, fmt.Errorf("%s logged %d requests that were proved unprocessed", r.server, n))
 		}
-		if n := r.idle.unlogged + r.reload.unlogged; n > 0 {
+		if n := r.idle.unlogged + r.reload.unlogged + r.abort.unlogged; n > 0 {
 			err = errors.Join(err, fmt.Errorf("%s answered %d requests that its log lacks", r.server, n))
 		}
 	}

@@ -13,12 +13,12 @@ import (
 const (
 	// pauseSpread is how far a timed POST may fall from the idle limit.
 	pauseSpread = 50 * time.Millisecond
-	// longestThought bounds a caller's pause while the server is being reloaded.
-	longestThought = 100 * time.Millisecond
+	// longestReloadPause bounds a caller's pause while the server is being reloaded.
+	longestReloadPause = 100 * time.Millisecond
 )
 
-// crowd is callers that run at once.
-type crowd struct {
+// group is callers that run at once.
+type group struct {
 	callers [][]*caller // for each of clients
 	running sync.WaitGroup
 
@@ -26,43 +26,49 @@ type crowd struct {
 	err error
 }
 
-// startCrowd runs act for n callers of each kind. They set out at random within
+// startGroup runs act for n callers of each kind. They set out at random within
 // stagger, or their requests would queue behind each other.
-func startCrowd(url string, n int, stagger time.Duration, act func(c *caller, index int) error) *crowd {
-	cr := &crowd{callers: make([][]*caller, len(clients))}
+func startGroup(site *site, n int, stagger time.Duration, act func(c *caller, index int) error) *group {
+	g := &group{callers: make([][]*caller, len(clients))}
 	for i, kind := range clients {
 		for index := range n {
-			c := newCaller(kind, url)
-			cr.callers[i] = append(cr.callers[i], c)
-			cr.running.Go(func() {
+			c := newCaller(kind, site)
+			g.callers[i] = append(g.callers[i], c)
+			g.running.Go(func() {
 				defer c.close()
 				time.Sleep(rand.N(stagger))
 				if err := act(c, index); err != nil {
-					cr.mu.Lock()
-					defer cr.mu.Unlock()
-					cr.err = fmt.Errorf("%s: %w", kind.name, err)
+					g.mu.Lock()
+					defer g.mu.Unlock()
+					g.err = fmt.Errorf("%s: %w", kind.name, err)
 				}
 			})
 		}
 	}
-	return cr
+	return g
 }
 
-func (cr *crowd) wait() ([][]*caller, error) {
-	cr.running.Wait()
-	return cr.callers, cr.err
+func (g *group) wait() ([][]*caller, error) {
+	g.running.Wait()
+	return g.callers, g.err
 }
 
-// atIdleLimit gives every kind of client the same pauses, in the same order.
-func (p plan) atIdleLimit(site *site) ([][]*caller, error) {
+// pauses returns one for each timed POST, spread evenly over a range and shuffled.
+// Every kind of client gets the same ones, in the same order.
+func (p plan) pauses(shortest, longest time.Duration) []time.Duration {
 	pauses := make([]time.Duration, p.timedPOSTs)
 	for i, step := range rand.Perm(len(pauses)) {
-		pauses[i] = p.idleLimit - pauseSpread + 2*pauseSpread*time.Duration(step)/time.Duration(len(pauses))
+		pauses[i] = shortest + (longest-shortest)*time.Duration(step)/time.Duration(len(pauses))
 	}
-	return startCrowd(site.url, p.idleCallers, p.idleLimit, func(c *caller, index int) error {
+	return pauses
+}
+
+func (p plan) atIdleLimit(site *site) ([][]*caller, error) {
+	pauses := p.pauses(p.idleLimit-pauseSpread, p.idleLimit+pauseSpread)
+	return startGroup(site, p.idleCallers, p.idleLimit, func(c *caller, index int) error {
 		connected := false
 		for i := index; i < len(pauses); i += p.idleCallers {
-			if c.forgets {
+			if c.neverLearns {
 				c.newTransport()
 				connected = false
 			}
@@ -78,14 +84,29 @@ func (p plan) atIdleLimit(site *site) ([][]*caller, error) {
 	}).wait()
 }
 
-// acrossReloads leaves out the client that never learns: pauses this short teach nothing.
+// withAborts leaves out the client that never learns, which makes a handshake for each POST.
+func (p plan) withAborts(site *site) ([][]*caller, error) {
+	pauses := p.pauses(0, p.idleLimit)
+	return startGroup(site, p.idleCallers, p.idleLimit, func(c *caller, index int) error {
+		if c.neverLearns {
+			return nil
+		}
+		for i := index; i < len(pauses); i += p.idleCallers {
+			time.Sleep(pauses[i])
+			c.pay(true)
+		}
+		return nil
+	}).wait()
+}
+
+// acrossReloads also leaves out the client that never learns.
 func (p plan) acrossReloads(site *site) ([][]*caller, error) {
 	over := make(chan struct{})
-	crowd := startCrowd(site.url, p.reloadCallers, p.reloadGap/2, func(c *caller, _ int) error {
-		for !c.forgets {
+	group := startGroup(site, p.reloadCallers, p.reloadGap/2, func(c *caller, _ int) error {
+		for !c.neverLearns {
 			c.pay(true)
 			select {
-			case <-time.After(rand.N(longestThought)):
+			case <-time.After(rand.N(longestReloadPause)):
 			case <-over:
 				return nil
 			}
@@ -99,6 +120,6 @@ func (p plan) acrossReloads(site *site) ([][]*caller, error) {
 	}
 	time.Sleep(p.reloadGap)
 	close(over)
-	callers, err := crowd.wait()
+	callers, err := group.wait()
 	return callers, errors.Join(reloadErr, err)
 }
