@@ -144,14 +144,15 @@ func capitalizeNames(head []byte) (count int) {
 			if c-wrongCase < 26 {
 				head[i] = c ^ ('a' - 'A')
 			}
-			if wrongCase = 'A'; c == '-' {
+			wrongCase = 'A'
+			if c == '-' {
 				wrongCase = 'a'
 			}
 		}
 	}
 }
 
-// bareBody lends out the transport's buffer, so it must be read to its end before
+// bareBody points into the transport's buffer, so it must be read to its end before
 // the next request.
 type bareBody struct {
 	conn  net.Conn
@@ -167,7 +168,8 @@ func (b *bareBody) Read(p []byte) (n int, err error) {
 	} else if len(p) > 0 {
 		n, err = b.conn.Read(p)
 	}
-	if b.left -= n; b.left == 0 {
+	b.left -= n
+	if b.left == 0 {
 		return n, io.EOF
 	}
 	return n, err

@@ -22,7 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// It sleeps for fastIdleTime, and nothing can wake it.
+	// fasthttp's cleaner sleeps for fastIdleTime, and cannot be stopped.
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*HostClient).connsCleaner"))
 }
 

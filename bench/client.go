@@ -32,7 +32,7 @@ const allClients = "silkpool,net/http,bare,fasthttp,raw"
 
 var contenders = []contender{
 	{silkpoolName, "#0b6bcb", func(workload) bool { return true }, openSilkpool},
-	// It waits where the others refuse.
+	// net/http waits for a connection when its pool is full, so it has no refusal to measure.
 	{netHTTPName, "#d9822b", func(w workload) bool { return w.held == 0 }, openNetHTTP},
 	{bareName, "#8a63c9", suitsBare, openBare},
 	{"fasthttp", "#3f9b6d", suitsFasthttp, openFasthttp},

@@ -18,7 +18,7 @@ type fastClient struct {
 
 // suitsFasthttp leaves out the workloads about a layer or a feature that it does not have.
 func suitsFasthttp(w workload) bool {
-	return (!w.direct || w.held > 0) && !w.forward && !w.careful && !w.hooks && !w.telemetry
+	return (!w.direct || w.held > 0) && !w.forward && !w.stallTimeout && !w.hooks && !w.telemetry
 }
 
 func openFasthttp(j *job) (client, error) {
@@ -79,9 +79,9 @@ func (c *fastClient) prepare(u *url.URL) (func() error, error) {
 func (c *fastClient) do(host *fasthttp.HostClient, req *fasthttp.Request, resp *fasthttp.Response) error {
 	switch {
 	case c.job.deadline:
-		return host.DoDeadline(req, resp, time.Now().Add(patience))
+		return host.DoDeadline(req, resp, time.Now().Add(requestTimeout))
 	case c.job.timeout:
-		return host.DoTimeout(req, resp, patience)
+		return host.DoTimeout(req, resp, requestTimeout)
 	}
 	return host.Do(req, resp)
 }

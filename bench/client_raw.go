@@ -10,8 +10,8 @@ import (
 	"net/url"
 )
 
-// headRoom is enough for any response head of the site.
-const headRoom = 2 << 10
+// maxHeadSize is enough for any response head of the site.
+const maxHeadSize = 2 << 10
 
 type rawClient struct {
 	job     *job
@@ -40,12 +40,12 @@ func (c *rawClient) prepare(u *url.URL) (_ func() error, err error) {
 		return nil, err
 	}
 	c.conns = append(c.conns, conn)
-	request, head := c.encoded[u.Host], make([]byte, headRoom)
+	request, head := c.encoded[u.Host], make([]byte, maxHeadSize)
 	return func() error { return c.exchange(conn, request, head) }, nil
 }
 
 func (c *rawClient) exchange(conn net.Conn, request, head []byte) error {
-	early, err := rawAsk(conn, request, head)
+	early, err := rawRoundTrip(conn, request, head)
 	if err != nil {
 		return err
 	}
@@ -58,9 +58,9 @@ func (c *rawClient) exchange(conn net.Conn, request, head []byte) error {
 	return checkReply(http.StatusOK, early+late, c.job.reply.length)
 }
 
-// rawAsk writes a request and reads the head of a 200 into buf. It returns how
+// rawRoundTrip writes a request and reads the head of a 200 into buf. It returns how
 // much of the body came with that.
-func rawAsk(conn net.Conn, request, buf []byte) (early int, err error) {
+func rawRoundTrip(conn net.Conn, request, buf []byte) (early int, err error) {
 	if _, err := conn.Write(request); err != nil {
 		return 0, err
 	}

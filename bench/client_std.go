@@ -26,8 +26,8 @@ func openSilkpool(j *job) (client, error) {
 		MaxTotal: j.conns(), MaxPerOrigin: j.conns(), MaxIdle: j.conns(),
 		DialContext: j.dial, TLSClientConfig: j.site.tlsConfig(), Proxy: j.proxy(),
 	}
-	if j.careful {
-		config.StallTimeout = patience
+	if j.stallTimeout {
+		config.StallTimeout = requestTimeout
 	}
 	t := silkpool.New(config)
 	switch {
@@ -37,7 +37,7 @@ func openSilkpool(j *job) (client, error) {
 		return openOtelx(j, t)
 	}
 	c := newStdClient(j, t)
-	c.receipts = j.careful
+	c.receipts = j.stallTimeout
 	return c, nil
 }
 
@@ -70,7 +70,7 @@ func newStdClient(j *job, t http.RoundTripper) *stdClient {
 		c.do = c.client.Do
 	}
 	if j.timeout {
-		c.client.Timeout = patience
+		c.client.Timeout = requestTimeout
 	}
 	return c
 }
@@ -95,7 +95,7 @@ func (c *stdClient) prepare(u *url.URL) (func() error, error) {
 		if !c.job.deadline {
 			return c.exchange(req)
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 		defer cancel()
 		if c.job.hooks {
 			ctx = httptrace.WithClientTrace(ctx, emptyHooks)
@@ -130,9 +130,11 @@ func (c *stdClient) exchange(req *http.Request) error {
 func readToEnd(body io.Reader, buf []byte) (length int, err error) {
 	for length < len(buf) {
 		n, err := body.Read(buf[length:])
-		if length += n; err == io.EOF {
+		length += n
+		if err == io.EOF {
 			return length, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return length, err
 		}
 	}

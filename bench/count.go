@@ -105,13 +105,13 @@ func countInstructions(ctx context.Context, s *site, workload, client string, re
 		self, "-run", "^"+workload+"$", "-clients", client, "-requests", strconv.Itoa(requests))
 	// Preemption uses a signal, which would crash callgrind.
 	cmd.Env = append(os.Environ(), siteVariable+"="+string(described), "GODEBUG=asyncpreemptoff=1", "GOMAXPROCS=1")
-	said, err := cmd.CombinedOutput()
+	output, err := cmd.CombinedOutput()
 	if err != nil {
-		return 0, fmt.Errorf("%w: %s", err, said)
+		return 0, fmt.Errorf("%w: %s", err, output)
 	}
-	total := regexp.MustCompile(`Collected : (\d+)`).FindSubmatch(said)
+	total := regexp.MustCompile(`Collected : (\d+)`).FindSubmatch(output)
 	if total == nil {
-		return 0, fmt.Errorf("callgrind gave no total: %s", said)
+		return 0, fmt.Errorf("callgrind gave no total: %s", output)
 	}
 	return strconv.ParseInt(string(total[1]), 10, 64)
 }

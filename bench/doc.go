@@ -54,8 +54,8 @@
 //     gzip with klauspost/compress. Its refusal is a constant error, where silkpool's
 //     describes the pool.
 //   - Only silkpool checks a connection before reusing it; net/http keeps a goroutine
-//     reading it. Only silkpool never retries, though nothing here calls for a retry.
-//   - The raw socket is a floor and no client. Each caller owns its connections, writes
+//     reading it. Only silkpool never retries, but no request here needs a retry.
+//   - The raw socket is a lower bound, not a client. Each caller owns its connections, writes
 //     ready bytes, and knows the length of the body beforehand.
 //
 // The slots held for "refusal" make so large a heap that a short round may see no

@@ -10,8 +10,8 @@ import (
 // stepBits gives each doubling 64 buckets, so a bucket's middle is within 1% of its values.
 const stepBits = 6
 
-// histogram counts latencies. A list of them would be ballast on the heap, and
-// so make garbage collection look cheaper than it is.
+// histogram counts latencies. A list of them would enlarge the heap, so that the
+// garbage collector ran less often than in a real client.
 type histogram [(64 - stepBits) << stepBits]atomic.Uint32
 
 func (h *histogram) add(d time.Duration) {

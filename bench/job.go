@@ -21,7 +21,8 @@ type job struct {
 	dials   atomic.Int64
 	counts  byteCounts // of wrapped connections
 
-	// buffers take bodies, once the head has come. They are pooled as fasthttp's are:
+	// buffers hold response bodies, and are taken only after the headers have come.
+	// They are pooled as fasthttp's are:
 	// a MiB for each caller would miss the CPU's cache, and nearly double a download's cost.
 	buffers sync.Pool
 }
@@ -77,7 +78,7 @@ func (j *job) dialThrough(addr string) (net.Conn, error) {
 		return c, err
 	}
 	connect := fmt.Appendf(nil, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", addr)
-	if _, err := rawAsk(c, connect, make([]byte, headRoom)); err != nil {
+	if _, err := rawRoundTrip(c, connect, make([]byte, maxHeadSize)); err != nil {
 		c.Close()
 		return nil, err
 	}

@@ -13,7 +13,8 @@ const (
 	warmPasses = 3 // over each caller's requests, at least
 	warmShare  = 8 // the warm-up also lasts this fraction of the measured time
 
-	// strayGoroutines may outlive a visit: too few to matter, and slow to wait for.
+	// strayGoroutines may outlive a closed client. So few do not affect the next
+	// measurement, and waiting for fasthttp's would take a second each time.
 	strayGoroutines = 8
 	goroutineWait   = 30 * time.Second
 )
@@ -56,7 +57,7 @@ func measure(who contender, j *job, length time.Duration) (sample, error) {
 	return got, cmp.Or(err, awaitGoroutines(goroutines+strayGoroutines))
 }
 
-// drive warms and measures on the same goroutines, whose stacks have then grown.
+// drive warms up and measures on the same goroutines, so that their stacks grow before it measures.
 func (j *job) drive(c client, length time.Duration) (sample, error) {
 	callers, err := j.prepareCallers(c)
 	if err != nil {
@@ -73,7 +74,8 @@ func (j *job) drive(c client, length time.Duration) (sample, error) {
 		finished.Go(func() {
 			errs[i] = sends.repeat(warmPasses*len(sends), warmStart, length/warmShare, &ignored)
 			warmed.Done()
-			if <-start; errs[i] == nil {
+			<-start
+			if errs[i] == nil {
 				errs[i] = sends.repeat(1, before.at, length, &latencies)
 			}
 		})
@@ -130,7 +132,7 @@ func newSample(before, after usage, latencies *histogram) sample {
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
-// awaitGoroutines waits for a closed client's goroutines, which announce nothing as they end.
+// awaitGoroutines waits for a closed client's goroutines, by polling their number.
 func awaitGoroutines(goroutines int) error {
 	for began := time.Now(); runtime.NumGoroutine() > goroutines; time.Sleep(time.Millisecond) {
 		if time.Since(began) > goroutineWait {

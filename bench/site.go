@@ -68,7 +68,8 @@ func startSite() (*site, error) {
 		return nil, err
 	}
 	s := &site{PEM: testcert.PEM(), dir: dir}
-	if err = s.startNginx(); err == nil {
+	err = s.startNginx()
+	if err == nil {
 		err = s.startProxy()
 	}
 	if err != nil {

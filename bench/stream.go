@@ -31,7 +31,7 @@ func streamFootprint(who contender, j *job) (footprint, error) {
 	made := readMemory()
 
 	ctx, cancel := context.WithCancel(context.Background())
-	defer time.AfterFunc(patience, cancel).Stop()
+	defer time.AfterFunc(requestTimeout, cancel).Stop()
 	// Streams open one at a time. Otherwise the goroutines of many dials leave gaps
 	// between the readers' stacks, which the runtime counts as in use.
 	opened := make(chan struct{})

@@ -15,7 +15,7 @@ import (
 	"github.com/silkpool/silkpool/otelx"
 )
 
-// sdk is OpenTelemetry's SDK as a service would set it up, less the cost of exporting:
+// sdk is OpenTelemetry's SDK as a service would set it up, without the cost of exporting:
 // every span is sampled, batched and dropped, and metrics are aggregated but never read.
 type sdk struct {
 	tracers *sdktrace.TracerProvider

@@ -30,18 +30,18 @@ type workload struct {
 	newConns bool // Request.Close, so that each request dials
 
 	// These go with a deadline.
-	careful   bool // StallTimeout, and a Receipt for each request; the other clients have neither
-	hooks     bool // httptrace hooks that do nothing
-	telemetry bool // otelx on silkpool and otelhttp on net/http, with the SDK
+	stallTimeout bool // StallTimeout, and a Receipt for each request; the other clients have neither
+	hooks        bool // httptrace hooks that do nothing
+	telemetry    bool // otelx on silkpool and otelhttp on net/http, with the SDK
 }
 
-// patience is the deadline or timeout of the workloads that have one.
-const patience = 30 * time.Second
+// requestTimeout is the deadline or timeout of the workloads that have one.
+const requestTimeout = 30 * time.Second
 
 var workloads = []workload{
 	apiCall(workload{name: "api", title: "API call"}),
 	apiCall(workload{name: "api-slow", title: "API call, server takes 5 ms", reply: slowAPIReply}),
-	apiCall(workload{name: "api-stall", title: "API call, StallTimeout and Receipt", careful: true}),
+	apiCall(workload{name: "api-stall", title: "API call, StallTimeout and Receipt", stallTimeout: true}),
 	apiCall(workload{name: "api-hooks", title: "API call, trace hooks", hooks: true}),
 	apiCall(workload{name: "api-otel", title: "API call, OpenTelemetry", telemetry: true}),
 	{name: "get-1", title: "Small GET, 1 caller", callers: 1, reply: smallJSON},

@@ -63,13 +63,13 @@ func Start(dir, addr, program string, args ...string) (stop func(), err error) {
 	}
 	if !awaitListening(addr, exited) {
 		stop()
-		said, _ := os.ReadFile(output.Name())
-		return nil, fmt.Errorf("%s did not listen on %s: %s", program, addr, said)
+		logged, _ := os.ReadFile(output.Name())
+		return nil, fmt.Errorf("%s did not listen on %s: %s", program, addr, logged)
 	}
 	return stop, nil
 }
 
-// awaitListening polls, since these programs announce nothing.
+// awaitListening polls, since these programs give no signal when they are ready.
 func awaitListening(addr string, exited <-chan struct{}) bool {
 	giveUp, retry := time.After(startWait), time.Tick(5*time.Millisecond)
 	for {
