@@ -93,6 +93,7 @@ func (h *hintRecorder) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func TestACallerSeesWhenItsTransportHasLearnedALimit(t *testing.T) {
+	slowwire.TestWire(t) // without a wire, loopback may be down
 	s := wiretest.Serve(t, func(c *wiretest.Conn) {
 		c.Request()
 		c.Send("HTTP/1.1 201 Created\r\nContent-Length: 0\r\n\r\n")
