@@ -18,6 +18,8 @@ type Link struct {
 	mu   sync.Mutex
 	hold *hold
 	lose func(Segment) bool
+	// sentUpTo is the sequence number after each client's latest data, by port.
+	sentUpTo map[uint16]uint32
 }
 
 // hold is the server's packets that wait for a client to send.
@@ -26,8 +28,8 @@ type hold struct {
 	noteClose func()
 }
 
-// Hold keeps back what the server sends until a client next sends data, so that
-// the two cross on the wire. The channel closes once a FIN or a reset is held.
+// Hold keeps back what the server sends until a client next sends new data, so
+// that the two cross on the wire. The channel closes once a FIN or a reset is held.
 func (l *Link) Hold() (closeHeld <-chan struct{}) {
 	held := make(chan struct{})
 	l.mu.Lock()
@@ -52,13 +54,13 @@ func (l *Link) Close() {
 
 func (l *Link) carry(p packet) {
 	segment, fromClient := p.segment(), p.sourcePort() != l.far.Port()
-	p.turnRound()
+	p.swapAddresses()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
 	case fromClient:
 		l.line.add(p)
-		if segment.Payload > 0 {
+		if l.advances(p, segment) {
 			l.release()
 		}
 	case l.lose != nil && l.lose(segment):
@@ -70,6 +72,22 @@ func (l *Link) carry(p packet) {
 	default:
 		l.line.add(p)
 	}
+}
+
+// advances records a client's segment, and reports whether it has new data. A
+// client sends old data again when the acknowledgement is late or held. The
+// caller holds l.mu.
+func (l *Link) advances(p packet, segment Segment) bool {
+	port, end := p.sourcePort(), p.sequence()+uint32(segment.Payload)
+	if segment.SYN {
+		l.sentUpTo[port] = end + 1
+		return false
+	}
+	if segment.Payload == 0 || int32(end-l.sentUpTo[port]) <= 0 { // sequence numbers wrap around
+		return false
+	}
+	l.sentUpTo[port] = end
+	return true
 }
 
 // release sends held packets on their way. The caller holds l.mu.

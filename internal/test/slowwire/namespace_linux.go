@@ -3,6 +3,7 @@ package slowwire
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -18,14 +19,13 @@ const (
 	// insideID is that copy's user and group. As root, nginx would try to switch
 	// to a user that the namespace does not have.
 	insideID = 1000
+	// reportFD is the copy's end of a pipe to the first process: ExtraFiles[0].
+	reportFD = 3
 )
 
-// isolate returns nil in a process that has a network to itself. Any other
-// process runs a copy of itself that has, and exits as the copy does.
-func isolate() error {
-	if os.Getenv(insideVar) != "" {
-		return checkNetworkIsNew()
-	}
+// runCopy runs the program again in new namespaces, and exits as that copy does.
+// It returns only if the copy could not start, or could not set up its network.
+func runCopy() error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
@@ -41,15 +41,42 @@ func isolate() error {
 		AmbientCaps: []uintptr{unix.CAP_NET_ADMIN},
 		Pdeathsig:   unix.SIGKILL,
 	}
+	report, reportEnd, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer report.Close()
+	cmd.ExtraFiles = []*os.File{reportEnd}
 	// Pdeathsig fires when the starting thread ends, not the process.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	reportEnd.Close()
+	if err != nil {
 		return fmt.Errorf("new namespaces: %w", err)
 	}
+	failure, _ := io.ReadAll(report)
 	cmd.Wait()
-	os.Exit(cmd.ProcessState.ExitCode())
-	return nil
+	if len(failure) == 0 {
+		os.Exit(cmd.ProcessState.ExitCode())
+	}
+	return errors.New(string(failure))
+}
+
+// setUpNetwork runs in the copy. If it cannot make the device, it reports why to
+// the first process and exits, since even loopback may not work in the namespace.
+func setUpNetwork() (*os.File, error) {
+	if err := checkNetworkIsNew(); err != nil {
+		return nil, err
+	}
+	report := os.NewFile(reportFD, "report")
+	defer report.Close()
+	device, err := openDevice()
+	if err != nil {
+		fmt.Fprint(report, err)
+		os.Exit(1)
+	}
+	return device, nil
 }
 
 // checkNetworkIsNew keeps a stray insideVar from changing the machine's network.

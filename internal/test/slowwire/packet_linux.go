@@ -32,6 +32,8 @@ func (p packet) destination() netip.Addr { return netip.AddrFrom4([4]byte(p[16:2
 
 func (p packet) sourcePort() uint16 { return binary.BigEndian.Uint16(p.tcp()) }
 
+func (p packet) sequence() uint32 { return binary.BigEndian.Uint32(p.tcp()[4:]) }
+
 func (p packet) segment() Segment {
 	const fin, syn, rst = 1, 2, 4
 	tcp := p.tcp()
@@ -42,8 +44,8 @@ func (p packet) segment() Segment {
 	}
 }
 
-// turnRound swaps the addresses. The checksums are sums, so they still hold.
-func (p packet) turnRound() {
+// swapAddresses sends the packet back. The checksums are sums, so they still hold.
+func (p packet) swapAddresses() {
 	source := [4]byte(p[12:16])
 	copy(p[12:16], p[16:20])
 	copy(p[16:20], source[:])

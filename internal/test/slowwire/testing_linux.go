@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,7 +15,10 @@ import (
 var (
 	testWire  *Wire
 	errNoWire = errors.New("slowwire: TestMain must call slowwire.RunTests")
+	skipped   atomic.Int64
 )
+
+const requirements = "permission to create user namespaces, and to read and write " + tunPath
 
 // RunTests is the body of a TestMain. It runs the tests in a network of their
 // own if it can, and fails them if they leave a goroutine.
@@ -23,6 +27,9 @@ func RunTests(m *testing.M) {
 	code := m.Run()
 	if testWire != nil {
 		testWire.Close()
+	}
+	if n := skipped.Load(); n > 0 {
+		fmt.Printf("SKIPPED %d of this package's tests, which need %s (see CONTRIBUTING.md): %v\n", n, requirements, errNoWire)
 	}
 	if code == 0 {
 		if err := goleak.Find(); err != nil {
@@ -39,9 +46,10 @@ func TestWire(t testing.TB) *Wire {
 	t.Helper()
 	switch {
 	case errNoWire != nil && os.Getenv("SILKPOOL_NO_SKIP") == "":
-		t.Skipf("this test needs user namespaces and %s: %v", tunPath, errNoWire)
+		skipped.Add(1)
+		t.Skip("no slow network; the reason follows the last test")
 	case errNoWire != nil:
-		t.Fatal(errNoWire)
+		t.Fatalf("this test needs %s: %v", requirements, errNoWire)
 	}
 	return testWire
 }

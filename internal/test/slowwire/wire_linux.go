@@ -29,12 +29,12 @@ type Wire struct {
 
 // Enter moves the program into a network of its own, by running it again there
 // from the start. Call it once, before anything else. In the first process it
-// returns only if the system forbids that.
+// returns only if the system forbids that, and the usual network is then still there.
 func Enter() (*Wire, error) {
-	if err := isolate(); err != nil {
-		return nil, fmt.Errorf("slowwire: %w", err)
+	if os.Getenv(insideVar) == "" {
+		return nil, fmt.Errorf("slowwire: %w", runCopy())
 	}
-	device, err := openDevice()
+	device, err := setUpNetwork()
 	if err != nil {
 		return nil, fmt.Errorf("slowwire: %w", err)
 	}
@@ -65,6 +65,7 @@ func (w *Wire) NewLink(roundTrip time.Duration) *Link {
 		DialAddr:   far.String(),
 		wire:       w,
 		far:        far,
+		sentUpTo:   map[uint16]uint32{},
 		line:       startDelayLine(w.device, roundTrip/2),
 	}
 	w.links[far.Addr()] = link

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -26,6 +28,15 @@ func check(t *testing.T, err error) {
 	}
 }
 
+func await(t *testing.T, event <-chan struct{}, what string) {
+	t.Helper()
+	select {
+	case <-event:
+	case <-time.After(patience):
+		t.Fatalf("gave up waiting for %s", what)
+	}
+}
+
 // connect returns both ends of a connection over link.
 func connect(t *testing.T, link *Link) (client, server net.Conn) {
 	t.Helper()
@@ -35,6 +46,7 @@ func connect(t *testing.T, link *Link) (client, server net.Conn) {
 	client, err = net.DialTimeout("tcp", link.DialAddr, patience)
 	check(t, err)
 	t.Cleanup(func() { client.Close() })
+	check(t, ln.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
 	server, err = ln.Accept()
 	check(t, err)
 	t.Cleanup(func() { server.Close() })
@@ -63,15 +75,18 @@ func expectSilence(t *testing.T, c net.Conn) {
 
 func TestAnEchoTakesTheRoundTrip(t *testing.T) {
 	client, server := connect(t, TestLink(t, roundTrip))
-	var times []time.Duration
-	for range 20 {
+	echo := func() time.Duration {
 		start := time.Now()
 		pass(t, client, server)
 		pass(t, server, client)
-		times = append(times, time.Since(start))
+		return time.Since(start)
 	}
 	// A busy machine only adds time, so the quickest is the true one.
-	if quickest := slices.Min(times); quickest < roundTrip || quickest >= 2*roundTrip {
+	quickest, giveUp := echo(), time.Now().Add(patience/2)
+	for n := 1; n < 20 || quickest >= 2*roundTrip && time.Now().Before(giveUp); n++ {
+		quickest = min(quickest, echo())
+	}
+	if quickest < roundTrip || quickest >= 2*roundTrip {
 		t.Errorf("the quickest echo took %v, want about %v", quickest, roundTrip)
 	}
 }
@@ -94,12 +109,45 @@ func TestAHeldCloseArrivesOnlyOnceTheClientSends(t *testing.T) {
 	client, server := connect(t, link)
 	held := link.Hold()
 	server.Close()
-	<-held
+	await(t, held, "the close to be held")
 	expectSilence(t, client)
 	_, err := client.Write([]byte{1})
 	check(t, err)
 	if _, err := client.Read(make([]byte, 1)); err != io.EOF {
 		t.Errorf("read gave %v, want EOF", err)
+	}
+}
+
+func TestARetransmissionDoesNotEndAHold(t *testing.T) {
+	link := TestLink(t, roundTrip)
+	client, server := connect(t, link)
+	link.Lose(func(Segment) bool { return true })
+	pass(t, client, server)
+	held := link.Hold()
+	awaitRetransmission(t, client)
+	link.Lose(nil)
+	server.Close()
+	await(t, held, "the close to be held")
+	expectSilence(t, client)
+}
+
+// awaitRetransmission polls, since the kernel gives no event for it.
+func awaitRetransmission(t *testing.T, c net.Conn) {
+	t.Helper()
+	raw, err := c.(*net.TCPConn).SyscallConn()
+	check(t, err)
+	count := func() uint32 {
+		var info *unix.TCPInfo
+		check(t, raw.Control(func(fd uintptr) { info, err = unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO) }))
+		check(t, err)
+		return info.Total_retrans
+	}
+	before, giveUp := count(), time.Now().Add(patience)
+	for count() == before {
+		if time.Now().After(giveUp) {
+			t.Fatal("gave up waiting for a retransmission")
+		}
+		time.Sleep(roundTrip)
 	}
 }
 
