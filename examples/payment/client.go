@@ -75,11 +75,12 @@ func (c *paymentClient) settle(ctx context.Context, key string, status int) erro
 // nothing, because the charge may still be on its way or in a queue.
 func (c *paymentClient) reconcile(ctx context.Context, key string, doubt error) error {
 	req, err := http.NewRequest(http.MethodGet, c.url+"/"+url.PathEscape(key), nil)
-	if err == nil {
-		var status int
-		if status, err = c.do(ctx, req); status == http.StatusOK {
-			return nil
-		}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUnknown, errors.Join(doubt, err))
+	}
+	status, err := c.do(ctx, req)
+	if status == http.StatusOK {
+		return nil
 	}
 	return fmt.Errorf("%w: %w", errUnknown, errors.Join(doubt, err))
 }

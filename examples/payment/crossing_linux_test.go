@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/http/httptrace"
 	"sync"
@@ -16,7 +15,23 @@ import (
 func TestMain(m *testing.M) { slowwire.RunTests(m) }
 
 func TestAChargeThatCrossesACloseIsSentAgainUnderItsKey(t *testing.T) {
-	link := slowwire.TestLink(t, 20*time.Millisecond)
+	// On a busy machine the reset can come too late for the proof. The wait for it
+	// grows with the round trip.
+	for roundTrip := 20 * time.Millisecond; roundTrip < time.Second; roundTrip += roundTrip / 2 {
+		received, err := chargeAcrossAClose(t, roundTrip)
+		switch {
+		case err == nil && received == 1:
+			return
+		case !errors.Is(err, errUnknown) || received != 0:
+			t.Fatalf("got %v, and the gateway received the charge %d times", err, received)
+		}
+	}
+	t.Error("the charge was never sent again")
+}
+
+// chargeAcrossAClose sends a charge on an idle connection that the gateway has just closed.
+func chargeAcrossAClose(t *testing.T, roundTrip time.Duration) (timesReceived int, err error) {
+	link := slowwire.TestLink(t, roundTrip)
 	ln, err := net.Listen("tcp", link.ListenAddr)
 	if err != nil {
 		t.Fatal(err)
@@ -26,25 +41,20 @@ func TestAChargeThatCrossesACloseIsSentAgainUnderItsKey(t *testing.T) {
 	transport := silkpool.New(silkpool.Config{TLSClientConfig: gateway.clientTLS()})
 	defer transport.Close()
 	client := newPaymentClient(transport, "https://"+link.DialAddr+"/charges")
-
-	// On a busy machine the reset can come too late for the proof, so try again.
-	for try := range 8 {
-		if err := client.charge(t.Context(), fmt.Sprint("opener", try), "tea"); err != nil {
-			t.Fatal(err)
-		}
-		cross := sync.OnceFunc(func() {
-			held := link.Hold()
-			gateway.CloseClientConnections()
-			<-held
-		})
-		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { cross() }})
-		key := fmt.Sprint("crosser", try)
-		switch err, got := client.charge(ctx, key, "tea"), gateway.timesReceived(key); {
-		case err == nil && got == 1:
-			return
-		case !errors.Is(err, errUnknown) || got != 0:
-			t.Fatalf("got %v, and the gateway received the charge %d times", err, got)
-		}
+	if err := client.charge(t.Context(), "first", "tea"); err != nil {
+		t.Fatal(err)
 	}
-	t.Error("the charge was never sent again")
+
+	closeUnseen := sync.OnceFunc(func() {
+		held := link.Hold()
+		gateway.CloseClientConnections()
+		select {
+		case <-held:
+		case <-time.After(attemptTimeout):
+			t.Error("gave up waiting for the gateway's close to reach the wire")
+		}
+	})
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { closeUnseen() }})
+	err = client.charge(ctx, "second", "tea")
+	return gateway.timesReceived("second"), err
 }

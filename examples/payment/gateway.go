@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 )
 
-// gateway stands in for a payment provider, and misbehaves on cue.
+// gateway stands in for a payment provider, and fails when it is told to.
 type gateway struct {
 	*httptest.Server
 	dropConns   atomic.Int64 // how many more connections to close before TLS
@@ -35,7 +35,7 @@ func startGateway(ln net.Listener) *gateway {
 		g.Listener = ln
 	}
 	g.Config.ErrorLog = log.New(io.Discard, "", 0)
-	g.Config.ConnState = g.greet
+	g.Config.ConnState = g.failNewConn
 	g.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, VerifyConnection: func(tls.ConnectionState) error {
 		if g.refuseCerts.Add(-1) >= 0 {
 			return errors.New("this node does not know the certificate yet")
@@ -46,8 +46,10 @@ func startGateway(ln net.Listener) *gateway {
 	return g
 }
 
-func (g *gateway) greet(c net.Conn, state http.ConnState) {
-	switch session := c.(*tls.Conn); {
+// failNewConn applies dropConns and refuseCerts.
+func (g *gateway) failNewConn(c net.Conn, state http.ConnState) {
+	session := c.(*tls.Conn)
+	switch {
 	case state != http.StateNew:
 	case g.dropConns.Add(-1) >= 0:
 		c.Close()

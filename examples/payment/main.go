@@ -25,7 +25,7 @@ func main() {
 		key := rand.Text()
 		outcome := describe(client.charge(context.Background(), key, order))
 		fmt.Printf("%-21s %s (the gateway got %d)\n", order+":", outcome, gateway.timesReceived(key))
-		transport.CloseIdleConnections() // the gateway's next cue may need a new connection
+		transport.CloseIdleConnections() // the gateway's next failure may need a new connection
 	}
 
 	// Not sent.

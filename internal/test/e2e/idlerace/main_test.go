@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package idlerace_test holds Receipt.Unprocessed and the learned idle limit to
-// their promises, over a wire with a real round trip.
+// Package idlerace_test tests Receipt.Unprocessed and the learned idle limit
+// over a wire with a real round trip.
 package idlerace_test
 
 import (
@@ -34,14 +34,17 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func await[T any](t *testing.T, event <-chan T, what string) (value T) {
+// await reports whether the event came, and marks the test as failed if not. It
+// does not call Fatal, so that a trace hook can use it.
+func await(t *testing.T, event <-chan struct{}, what string) bool {
 	t.Helper()
 	select {
-	case value = <-event:
+	case <-event:
+		return true
 	case <-time.After(patience):
-		t.Fatalf("gave up waiting for %s", what)
+		t.Errorf("gave up waiting for %s", what)
+		return false
 	}
-	return value
 }
 
 func parallel(t *testing.T, name string, test func(*testing.T)) {
@@ -52,15 +55,46 @@ func parallel(t *testing.T, name string, test func(*testing.T)) {
 }
 
 // eventually fails unless one of several tries succeeds. It is for results that
-// rest on a packet arriving in time, which a busy machine can prevent. Whatever
-// must hold every time, try checks by itself.
+// need a packet to arrive in time, so a try does not count if the machine delayed
+// it. Whatever must hold every time, try checks by itself.
 func eventually(t *testing.T, want string, try func() bool) {
 	t.Helper()
 	const tries = 8
-	for range tries {
-		if try() {
+	giveUp := time.Now().Add(2 * patience)
+	for counted := 0; counted < tries && !t.Failed(); {
+		var ok bool
+		delayed := wasDelayed(func() { ok = try() })
+		if ok {
 			return
 		}
+		if !delayed || time.Now().After(giveUp) {
+			counted++
+		}
 	}
-	t.Errorf("in %d tries, never got %s", tries, want)
+	t.Errorf("never got %s", want)
+}
+
+// wasDelayed runs f, and reports whether a timer fired much too late meanwhile.
+func wasDelayed(f func()) (delayed bool) {
+	const interval, tolerance = 5 * time.Millisecond, roundTrip / 2
+	done, result := make(chan struct{}), make(chan bool)
+	go func() {
+		var longest time.Duration
+		for running := true; running; {
+			start := time.Now()
+			select {
+			case <-time.After(interval):
+			case <-done:
+				running = false
+			}
+			longest = max(longest, time.Since(start))
+		}
+		result <- longest > interval+tolerance
+	}()
+	defer func() { // f may call Fatal
+		close(done)
+		delayed = <-result
+	}()
+	f()
+	return
 }

@@ -59,7 +59,8 @@ func TestAnOuterReceiptNeedsEveryRequestCleared(t *testing.T) {
 				var last *stage
 				proveUnder(t, func(s *stage) context.Context {
 					ctx, outer = silkpool.WithReceipt(t.Context())
-					if last = s; order == "before" {
+					last = s
+					if order == "before" {
 						s.post(ctx, other.url(t), nil)
 					}
 					return ctx
@@ -88,7 +89,8 @@ func TestARequestInFlightWithholdsTheProof(t *testing.T) {
 	during := true
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { during = outer.Unprocessed() }})
 	_, err := last.post(ctx, last.url, nil)
-	if check(t, err); during {
+	check(t, err)
+	if during {
 		t.Error("Unprocessed is true while a second request is about to be written")
 	}
 }

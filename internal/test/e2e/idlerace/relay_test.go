@@ -3,6 +3,7 @@
 package idlerace_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -27,12 +28,13 @@ func goRelay(greet func(*wiretest.Conn), passEnd func(*net.TCPConn) error) relay
 		backend := wiretest.Listen(t)
 		wiretest.ServeOn(t, listen(t, link.ListenAddr), nil, func(client *wiretest.Conn) {
 			greet(client)
-			server, err := net.Dial("tcp", backend.Addr().String())
+			server, err := net.DialTimeout("tcp", backend.Addr().String(), patience)
 			if err != nil {
 				t.Error(err)
 				return
 			}
 			defer server.Close()
+			defer context.AfterFunc(t.Context(), func() { server.Close() })()
 			ended := make(chan struct{})
 			go func() {
 				defer close(ended)

@@ -45,9 +45,11 @@ type stage struct {
 	origin    *wiretest.Server
 	secrets   keyLog
 
-	// The turns that the first connection's script and the client take.
+	// The client and the server's first connection close these, in this order.
 	ready, mayCross, crossed, returned chan struct{}
-	saw                                chan bool
+
+	served chan struct{} // closed when the server is done with that connection
+	saw    bool          // whether it read any of the request; set before served closes
 }
 
 // outcome is what both ends know afterwards.
@@ -78,7 +80,7 @@ func (sc scene) set(t *testing.T) *stage {
 	s := &stage{
 		scene: sc, t: t, link: slowwire.TestLink(t, sc.roundTrip),
 		ready: make(chan struct{}), mayCross: make(chan struct{}), crossed: make(chan struct{}),
-		returned: make(chan struct{}), saw: make(chan bool, 1),
+		returned: make(chan struct{}), served: make(chan struct{}),
 	}
 	s.startServer()
 	s.makeClient()
@@ -130,14 +132,17 @@ func (s *stage) makeClient() {
 	s.client = &http.Client{Transport: s.transport}
 }
 
-// serve plays the server's part on the first connection, and behaves on the others.
+// serve runs the server's steps on the first connection, and answers "ok" on the others.
 func (s *stage) serve(c *wiretest.Conn) {
 	if c.N > 1 {
 		wiretest.Reply(wiretest.OK)(c)
 		return
 	}
-	p := &peer{Conn: c, link: s.link, secrets: &s.secrets, returned: s.returned}
-	defer func() { s.saw <- p.saw }()
+	p := &peer{Conn: c, link: s.link, secrets: &s.secrets, returned: s.returned, testEnded: s.t.Context().Done()}
+	defer func() {
+		s.saw = p.saw
+		close(s.served)
+	}()
 	if session, ok := c.Conn.(*tls.Conn); ok {
 		session.Handshake()
 	}
@@ -157,11 +162,13 @@ func (s *stage) serve(c *wiretest.Conn) {
 
 // cross keeps the client from writing until the server's crossing steps are on the wire.
 func (s *stage) cross() {
-	await(s.t, s.ready, "the server to be ready")
+	if !await(s.t, s.ready, "the server to be ready") {
+		return
+	}
 	closeHeld := s.link.Hold()
 	close(s.mayCross)
-	await(s.t, s.crossed, "the server's crossing steps")
-	if s.server.closes {
+	crossed := await(s.t, s.crossed, "the server's crossing steps")
+	if crossed && s.server.closes {
 		await(s.t, closeHeld, "the server's close to reach the wire")
 	}
 }
@@ -195,7 +202,7 @@ func (s *stage) post(ctx context.Context, url string, body io.Reader) (status in
 	return resp.StatusCode, err
 }
 
-// play makes the request under test with a new Receipt, and hears the server out.
+// play makes the request under test with a new Receipt, and waits for the server to finish.
 func (s *stage) play(ctx context.Context) outcome {
 	s.t.Helper()
 	ctx, receipt := silkpool.WithReceipt(ctx)
@@ -205,12 +212,15 @@ func (s *stage) play(ctx context.Context) outcome {
 	if counts := s.transport.Counts(); counts.Leased+counts.Opening > 0 {
 		s.t.Errorf("a slot is still held after the request: %+v", counts)
 	}
-	o.saw = await(s.t, s.saw, "the server to finish")
+	if !await(s.t, s.served, "the server to finish") {
+		s.t.Fatal(o)
+	}
+	o.saw = s.saw
 	s.t.Log(o)
 	return o
 }
 
-// expectProved wants a failed request that was written, and yet is cleared.
+// expectProved wants a failed request that was written, and yet is proved unprocessed.
 func expectProved(t *testing.T, sc scene) {
 	t.Helper()
 	eventually(t, "a proof", func() bool {
@@ -223,7 +233,7 @@ func expectProved(t *testing.T, sc scene) {
 	})
 }
 
-// expectMaybe wants a request that is not cleared.
+// expectMaybe wants a request that is not proved unprocessed.
 func expectMaybe(t *testing.T, sc scene) outcome {
 	t.Helper()
 	o := sc.play(t)

@@ -32,11 +32,12 @@ var closesFirst = server{crossing: []step{hangUp}, closes: true}
 // peer is the server's end of the connection under test.
 type peer struct {
 	*wiretest.Conn
-	link     *slowwire.Link
-	secrets  *keyLog
-	returned <-chan struct{} // closed when the client's request returns
-	acked    chan struct{}
-	saw      bool // it read some of the request
+	link      *slowwire.Link
+	secrets   *keyLog
+	returned  <-chan struct{} // closed when the client's request returns
+	testEnded <-chan struct{}
+	acked     chan struct{}
+	saw       bool // it read some of the request
 }
 
 type step func(*peer)
@@ -63,7 +64,12 @@ func readAll(p *peer) {
 func awaitClose(p *peer) { p.AwaitClose() }
 
 // stayOpen keeps the socket open until the request has returned.
-func stayOpen(p *peer) { <-p.returned }
+func stayOpen(p *peer) {
+	select {
+	case <-p.returned:
+	case <-p.testEnded:
+	}
+}
 
 func hangUp(p *peer) { p.Close() }
 
@@ -115,6 +121,7 @@ func watchAcks(p *peer) {
 func awaitAck(p *peer) {
 	select {
 	case <-p.acked:
+	case <-p.testEnded:
 	case <-p.returned:
 	}
 }
@@ -123,7 +130,7 @@ func awaitAck(p *peer) {
 // every time.
 func loseAcks(p *peer) { p.link.Lose(slowwire.Segment.BareAck) }
 
-// loseAllButResets leaves the client with a reset and no other news.
+// loseAllButResets leaves the client with a reset and no other packet.
 func loseAllButResets(p *peer) { p.link.Lose(func(s slowwire.Segment) bool { return !s.RST }) }
 
 func loseResets(p *peer) { p.link.Lose(func(s slowwire.Segment) bool { return s.RST }) }

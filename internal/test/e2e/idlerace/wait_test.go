@@ -85,7 +85,12 @@ func interruptWait(ctx context.Context, t *testing.T, in setting, interrupt func
 	}).set(t)
 	o = s.play(ctx)
 	returned := time.Now()
-	await(t, interrupted, "the interruption")
+	if !await(t, interrupted, "the interruption") {
+		t.FailNow()
+	}
+	if o.notSent {
+		return o, false, false // the machine delayed the write until after the interruption
+	}
 	if o.unprocessed {
 		t.Fatalf("%v; want maybe", o)
 	}
