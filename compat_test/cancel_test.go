@@ -56,7 +56,10 @@ func interruptDial(how interrupt) func(*session) {
 		fire := how(req)
 		s.wrap = func(_ *session, c net.Conn) net.Conn {
 			fire()
-			<-release
+			select {
+			case <-release:
+			case <-s.hung.Done():
+			}
 			c.Close()
 			return c
 		}
@@ -101,7 +104,7 @@ func TestCancellationIsTheSame(t *testing.T) {
 			scenario{name: by.name + " after EOF", act: interruptAfterEOF(by.how), shows: reused},
 		)
 	}
-	compare(t, scenarios)
+	compareOn(t, len(links), scenarios)
 }
 
 type contextKey struct{}
@@ -118,7 +121,7 @@ func TestDialContextIsTheSame(t *testing.T) {
 			ctx, cancel := context.WithTimeout(context.WithValue(s.ctx, contextKey{}, dialed), time.Hour)
 			s.get(under(ctx))
 			cancel()
-			dialCtx := <-dialed
+			dialCtx := await(s.t, dialed, "the dial")
 			_, hasDeadline := dialCtx.Deadline()
 			s.note("deadline: %t, ended: %v", hasDeadline, dialCtx.Err())
 		},
@@ -143,14 +146,6 @@ func (s *session) do(timeout time.Duration, req *http.Request) {
 func TestTimeoutsAreTheSame(t *testing.T) {
 	const expired = "DeadlineExceeded timeout temporary"
 	headerTimeout := func(t *http.Transport) { t.ResponseHeaderTimeout = brief }
-	// A first request keeps the opening, and its cost on a busy machine, out of the timed one.
-	stallSecond := func(text string) func(*peer) {
-		return func(p *peer) {
-			p.Request()
-			p.Send(sized(status200, "ok"))
-			stallAfter(text)(p)
-		}
-	}
 	withDeadline := func(s *session) {
 		ctx, cancel := context.WithTimeout(s.ctx, brief)
 		defer cancel()
@@ -159,6 +154,8 @@ func TestTimeoutsAreTheSame(t *testing.T) {
 	client := func(timeout time.Duration) func(*session) {
 		return func(s *session) { s.do(timeout, s.request("GET", nil)) }
 	}
+	clientWithMargin := func(s *session) { client(s.margin)(s) }
+	// A first request keeps the dial, and its cost on a busy machine, out of the timed one.
 	compare(t, []scenario{
 		{name: "deadline", racy: true, serve: stallSecond(""), act: inTurn(plainGet, withDeadline), shows: "[==" + expired},
 		{name: "ResponseHeaderTimeout", tune: headerTimeout, serve: stallAfter(""), act: plainGet, shows: "timeout awaiting response headers [is:" + expired},
@@ -167,7 +164,7 @@ func TestTimeoutsAreTheSame(t *testing.T) {
 			racy: true, serve: echo, act: slowBothWays, shows: `body "late": no error`},
 		{name: "Client.Timeout before the head", racy: true, rerun: true, serve: stallSecond(""), act: inTurn(plainGet, client(brief)),
 			shows: "(Client.Timeout exceeded while awaiting headers) [is:" + expired + " type:*url.Error"},
-		{name: "Client.Timeout in the body", racy: true, rerun: true, plain: true, serve: stallSecond(halfOfTen), act: inTurn(plainGet, client(10*brief)),
+		{name: "Client.Timeout in the body", racy: true, rerun: true, serve: stallSecond(halfOfTen), act: inTurn(plainGet, clientWithMargin),
 			shows: `body "01234"…(Client.Timeout or context cancellation while reading body) [is:` + expired},
 		{name: "Client.Timeout that does not expire", act: inTurn(client(time.Hour), client(time.Hour)), shows: gotOK + "…" + reused},
 		{name: "Request.Cancel under Client.Timeout", serve: stallAfter(""), shows: "net/http: request canceled [type:*url.Error]", act: func(s *session) {
@@ -175,7 +172,8 @@ func TestTimeoutsAreTheSame(t *testing.T) {
 			s.onCue(byCancelChannel(req))
 			s.do(time.Hour, req)
 		}},
-		{name: "the dialer's deadline survives reuse", racy: true, serve: stallSecond(halfOfTen), act: outlastOwnDeadline(10*brief, patience), shows: "is:os.ErrDeadlineExceeded timeout"},
+		{name: "the dialer's deadline survives reuse", needs: fixedReadDeadline, racy: true, rerun: true, serve: stallSecond(halfOfTen), act: outlastOwnDeadline,
+			shows: "is:os.ErrDeadlineExceeded timeout"},
 	})
 }
 
@@ -191,14 +189,12 @@ func slowBothWays(s *session) {
 }
 
 // outlastOwnDeadline gives the first connection a read deadline as it is first
-// used. A second request stalls on it, until that deadline or until giveUp.
-func outlastOwnDeadline(deadline, giveUp time.Duration) func(*session) {
-	return func(s *session) {
-		s.get(hooks(&httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-			info.Conn.SetReadDeadline(time.Now().Add(deadline))
-		}}))
-		ctx, cancel := context.WithTimeoutCause(s.ctx, giveUp, errMine)
-		defer cancel()
-		s.get(under(ctx))
-	}
+// used. A second request stalls on it, until that deadline or for twice as long.
+func outlastOwnDeadline(s *session) {
+	s.get(hooks(&httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		info.Conn.SetReadDeadline(time.Now().Add(s.margin))
+	}}))
+	ctx, cancel := context.WithTimeoutCause(s.ctx, 2*s.margin, errMine)
+	defer cancel()
+	s.get(under(ctx))
 }

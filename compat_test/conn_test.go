@@ -21,25 +21,35 @@ func refusingAddr(t *testing.T) string {
 	return c.LocalAddr().String()
 }
 
-func ownDialer(t *http.Transport) { t.DialContext = nil }
+func ownDialer(t *http.Transport) { t.DialContext, t.DialTLSContext = nil, nil }
 
 func TestDialsAreTheSame(t *testing.T) {
 	compare(t, []scenario{
 		{name: "refused", tune: ownDialer, act: func(s *session) { s.get(urlHost(refusingAddr(s.t))) }, shows: "failed: dial tcp *…type:*net.OpError"},
 		{name: "bad port", tune: ownDialer, act: once("GET", nil, urlHost("127.0.0.1:99999")), shows: "invalid port…type:*net.OpError"},
 		{name: "the dialer's error", tune: dialWith(failToDial), shows: "[==errMine]"},
-		{name: "neither connection nor error", tune: dialWith(func(context.Context, dialer) (net.Conn, error) { return nil, nil }), shows: "DialContext hook returned (nil, nil)"},
+		{name: "neither connection nor error", tune: dialWith(func(context.Context, dialer) (net.Conn, error) { return nil, nil }), shows: "net/http: Transport.Dial…returned (nil, nil)"},
 		{name: "a cancel does not reach the dialer", act: cancelDial, shows: "dial ended: false",
 			tune: dialWith(func(ctx context.Context, _ dialer) (net.Conn, error) {
 				ctx.Value(contextKey{}).(func(context.Context))(ctx)
 				return nil, errMine
 			})},
-		{name: "the older Dial", shows: gotOK + "…" + reused, tune: func(t *http.Transport) {
-			dial := t.DialContext
-			//lint:ignore SA1019 the programs being migrated still set it
-			t.DialContext, t.Dial = nil, func(network, addr string) (net.Conn, error) { return dial(context.Background(), network, addr) }
-		}},
+		{name: "the older Dial", tune: useOlderDial, shows: gotOK + "…" + reused},
 	})
+}
+
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+func useOlderDial(t *http.Transport) {
+	older := func(dial dialFunc) func(network, addr string) (net.Conn, error) {
+		if dial == nil {
+			return nil
+		}
+		return func(network, addr string) (net.Conn, error) { return dial(context.Background(), network, addr) }
+	}
+	//lint:ignore SA1019 the programs being migrated still set them
+	t.Dial, t.DialTLS = older(t.DialContext), older(t.DialTLSContext)
+	t.DialContext, t.DialTLSContext = nil, nil
 }
 
 func cancelDial(s *session) {
@@ -49,9 +59,12 @@ func cancelDial(s *session) {
 	s.get(under(context.WithValue(ctx, contextKey{}, func(dialCtx context.Context) {
 		dialing <- dialCtx
 		cancel()
-		<-returned
+		select {
+		case <-returned:
+		case <-s.hung.Done():
+		}
 	})))
-	s.note("dial ended: %t", (<-dialing).Err() != nil)
+	s.note("dial ended: %t", await(s.t, dialing, "the dial").Err() != nil)
 	close(returned)
 }
 
@@ -60,8 +73,8 @@ func TestIdleConnectionsAreTheSame(t *testing.T) {
 		{name: "CloseIdleConnections", act: inTurn(plainGet, func(s *session) { s.transport.CloseIdleConnections() }, plainGet, plainGet), shows: notReused},
 		{name: "the last one returned goes first", serve: numberConnections, act: returnTwoThenGet, shows: `body "1"…body "2"…body "2"…` + notReused},
 		{name: "bytes after the response", racy: true, serve: answer(wiretest.OK + "HTTP/1.1 408 Timeout\r\n\r\n"), shows: gotOK + "…" + gotOK + "…" + notReused},
-		// Behind a wrapper, whether the close is seen in time is up to the scheduler.
-		{name: "closed by the server", racy: true, tune: dialWith(unwrapped), act: inTurn(plainGet, (*session).awaitCue, plainGet), shows: gotOK + "…" + gotOK + "…" + notReused,
+		// A read in the background, as behind a wrapper, needs a pause to see the close.
+		{name: "closed by the server", needs: peekable, racy: true, act: inTurn(plainGet, (*session).awaitCue, plainGet), shows: gotOK + "…" + gotOK + "…" + notReused,
 			serve: onFirstConn(func(p *peer) {
 				answerAndClose(wiretest.OK)(p)
 				p.Close()
@@ -95,7 +108,7 @@ func TestTraceEventsComeInTheSameOrder(t *testing.T) {
 		return func(s *session) { s.get(append(edits, hooks(traceInto(&s.notes, &s.notes)))...) }
 	}
 	compare(t, []scenario{
-		{name: "no body", serve: answer(earlyHints + sized(status200, "")), act: inTurn(inline(), inline()),
+		{name: "no body", needs: tcp, serve: answer(earlyHints + sized(status200, "")), act: inTurn(inline(), inline()),
 			shows: "GetConn…ConnectStart…ConnectDone…GotConn…reused=false…WroteHeaderField Host…WroteHeaders\nWroteRequest…GotFirstResponseByte\nGot1xxResponse 103…" +
 				"PutIdleConn kept=true\nresponse…GetConn…reused=true wasIdle=true"},
 		{name: "streamed body", serve: answerInParts(halfOfTen, "56789"), shows: "GotFirstResponseByte\nresponse…PutIdleConn kept=true\nbody", act: func(s *session) {
@@ -108,8 +121,8 @@ func TestTraceEventsComeInTheSameOrder(t *testing.T) {
 		{name: "a hook sends a request", racy: true, shows: gotOK + "…" + gotOK + "…" + notReused, act: func(s *session) {
 			s.get(hooks(&httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { s.get() }}))
 		}},
-		{name: "name lookup", plain: true, tune: ownDialer, shows: "DNSStart localhost\nDNSDone: <nil>\nresponse 200", act: func(s *session) {
-			_, port, _ := net.SplitHostPort(s.server.Addr)
+		{name: "name lookup", needs: bareSocket, tune: ownDialer, shows: "DNSStart localhost\nDNSDone: <nil>\nresponse 200", act: func(s *session) {
+			_, port, _ := net.SplitHostPort(s.listener.Addr().String())
 			s.dials.Add(1)
 			s.get(under(context.Background()), urlHost("localhost:"+port), hostField("localhost"), hooks(&httptrace.ClientTrace{
 				DNSStart: func(info httptrace.DNSStartInfo) { s.note("DNSStart %s", info.Host) },

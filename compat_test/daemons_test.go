@@ -45,6 +45,8 @@ func workDir(t *testing.T, files map[string]string) string {
 	return dir
 }
 
+// freeAddr is for a test that has not called Parallel. A scenario that ran at the
+// same time could take the port before the program does.
 func freeAddr(t *testing.T) (addr, port string) {
 	t.Helper()
 	addr, err := daemon.FreeAddr()

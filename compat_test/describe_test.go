@@ -109,11 +109,11 @@ func abridge(text string) string {
 	return fmt.Sprintf("%s<%d bytes in all, %x>", text[:most/4], len(text), sha256.Sum256([]byte(text)))
 }
 
-// incidental matches what differs between any two runs: ports and dates.
-var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT`)
+// incidental matches what differs between any two runs: ports, Unix socket paths and dates.
+var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|sock\d+|\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT`)
 
 func scrub(text string) string {
-	if !strings.Contains(text, "127.0.0.1:") && !strings.Contains(text, " GMT") {
+	if !strings.Contains(text, "127.0.0.1:") && !strings.Contains(text, "sock") && !strings.Contains(text, " GMT") {
 		return text // spares most lines the slower search
 	}
 	return incidental.ReplaceAllString(text, "*")

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -32,7 +31,7 @@ func TestDifferencesInThePool(t *testing.T) {
 	})
 	const notReplayed = "the server may have received the request: EOF [is:EOF is:ErrReusedConnClosed]"
 	compare(t, []scenario{
-		{name: "a full pool refuses", tune: func(t *http.Transport) { t.MaxConnsPerHost = 1 }, serve: stallAfter(halfOfTen), act: getBesideOpenBody,
+		{name: "a full pool refuses", rerun: true, tune: func(t *http.Transport) { t.MaxConnsPerHost = 1 }, serve: stallAfter(halfOfTen), act: getWhileBodyIsOpen,
 			netHTTP: "[==DeadlineExceeded", silkpool: "is:ErrPoolFull"},
 		{name: "a GET is not replayed", serve: dropSecond, netHTTP: gotOK + "…" + gotOK, silkpool: notReplayed + "…" + reused},
 		{name: "nor is a POST with a key", serve: dropSecond, act: twice("POST", inMemory("abc"), field("Idempotency-Key", "1")),
@@ -46,11 +45,9 @@ func TestDifferencesInThePool(t *testing.T) {
 }
 
 func TestDifferenceInWatchingIdleConnections(t *testing.T) {
-	if !socket.CanPeek {
-		t.Skip("a parked read watches them here")
-	}
 	compare(t, []scenario{
-		{name: "nothing watches an idle connection", plain: true, racy: true, tune: dialWith(unwrapped), serve: halfCloseAfterOne, act: inTurn(plainGet, noteIfClosed), netHTTP: "closed while idle", silkpool: "left open"},
+		{name: "nothing watches an idle connection", needs: bareSocket | peekable, racy: true, serve: halfCloseAfterOne, act: inTurn(plainGet, noteIfClosed),
+			netHTTP: "closed while idle", silkpool: "left open"},
 	})
 }
 
@@ -67,14 +64,14 @@ func noteIfClosed(s *session) {
 	select {
 	case <-s.cues:
 		s.note("closed while idle")
-	case <-time.After(5 * brief):
+	case <-time.After(s.margin):
 		s.note("left open")
 	}
 }
 
-func getBesideOpenBody(s *session) {
+func getWhileBodyIsOpen(s *session) {
 	defer s.open(s.request("GET", nil)).Body.Close()
-	ctx, cancel := context.WithTimeout(s.ctx, 5*brief)
+	ctx, cancel := context.WithTimeout(s.ctx, s.margin)
 	defer cancel()
 	s.get(under(ctx))
 }
@@ -141,20 +138,12 @@ func TestDifferencesInRequests(t *testing.T) {
 		{name: "CONNECT to an invalid host", serve: replyToHead, act: once("CONNECT", nil, path(""), hostField("a b")), netHTTP: "CONNECT  HTTP/1.1", silkpool: "invalid Host header…" + noDial},
 		{name: "a token needs its comma", serve: replyToHead, act: once("GET", nil, closing, field("Connection", "x close")),
 			netHTTP: "1.1\r\nConnection: x close", silkpool: "Connection: close\r\nConnection: x close"},
-		{name: "a sized body's error is not wrapped", serve: silent, act: once("POST", failsAfter("abc"), length(5)), plain: true,
-			tune: dialWith(unwrapped), netHTTP: "failed: readfrom tcp", silkpool: "[==errMine]"},
+		{name: "a sized body's error is not wrapped", serve: silent, act: once("POST", failsAfter("abc"), length(5)), needs: bareSocket,
+			netHTTP: "failed: readfrom tcp", silkpool: "[==errMine]"},
 		{name: "a late trailer cannot hold a line break", racy: true, act: setTrailersAtEOF("1\r\n2"), netHTTP: gotOK, silkpool: "invalid trailer field value"},
 		{name: "the Host is the name that is dialled", plain: true, act: once("GET", nil, urlHost("BÜCHER.test")), netHTTP: "Host: xn--BCHER-2pa.test", silkpool: "Host: xn--bcher-kva.test"},
-		{name: "a cancel closes a blocked body", serve: cueAfterHead, act: cancelBlockedUpload, netHTTP: "had to unblock the body", silkpool: "returned by itself"},
+		{name: "a cancel closes a blocked body", rerun: true, serve: cueAfterHead, act: cancelBlockedUpload, netHTTP: "had to unblock the body", silkpool: "returned by itself"},
 	})
-}
-
-func unwrapped(_ context.Context, dial dialer) (net.Conn, error) {
-	c, err := dial()
-	if wrapper, ok := c.(opaqueConn); ok {
-		c = wrapper.Conn
-	}
-	return c, err
 }
 
 func cancelBlockedUpload(s *session) {
@@ -162,10 +151,11 @@ func cancelBlockedUpload(s *session) {
 	req := s.request("POST", body)
 	cancel, unblock := byContext(nil)(req), make(chan *time.Timer, 1)
 	s.onCue(func() {
-		unblock <- time.AfterFunc(10*brief, func() { feed.CloseWithError(errMine) })
+		unblock <- time.AfterFunc(s.margin, func() { feed.CloseWithError(errMine) })
 		cancel()
 	})
-	if s.fetch(req); (<-unblock).Stop() {
+	s.fetch(req)
+	if await(s.t, unblock, "the cancel").Stop() {
 		s.note("returned by itself")
 	} else {
 		s.note("had to unblock the body")
@@ -211,18 +201,13 @@ func TestDifferencesInTLS(t *testing.T) {
 			s.note("wrapped: %t, around %T", wrapped, beneath)
 		}}))
 	}
-	stallSecond := func(p *peer) {
-		behindTLS(answerAndClose(wiretest.OK))(p)
-		stallAfter(halfOfTen)(p)
-	}
 	overHTTPS := func(s *session) { s.origin = "https://origin.test" }
 	compare(t, []scenario{
 		{name: "ALPN offers http/1.1", plain: true, serve: speaks("http/1.1"), act: once("GET", nil, https), netHTTP: `alpn=""`, silkpool: `alpn="http/1.1"`},
 		{name: "a dialer's h2 is refused", plain: true, tune: dialOwnTLS(asItIs), serve: speaks("h2"), act: once("GET", nil, https), netHTTP: gotOK, silkpool: `negotiated "h2"`},
-		{name: "the connection beneath is wrapped", plain: true, tune: dialWith(unwrapped), serve: overTLS(nil), act: lookBeneath,
+		{name: "the connection beneath is wrapped", needs: bareSocket, serve: overTLS(nil), act: lookBeneath,
 			netHTTP: "wrapped: false, around *net.TCPConn", silkpool: "wrapped: true, around *net.TCPConn"},
-		{name: "a read deadline from DialTLSContext is cleared", plain: true, racy: true, serve: stallSecond,
-			tune: func(t *http.Transport) { dialWith(unwrapped)(t); dialOwnTLS(asItIs)(t) },
-			act:  inTurn(overHTTPS, outlastOwnDeadline(10*brief, 15*brief)), netHTTP: "is:os.ErrDeadlineExceeded", silkpool: "[==errMine]"},
+		{name: "a read deadline from DialTLSContext is cleared", needs: bareSocket, racy: true, rerun: true, serve: behindTLS(stallSecond(halfOfTen)),
+			tune: dialOwnTLS(asItIs), act: inTurn(overHTTPS, outlastOwnDeadline), netHTTP: "is:os.ErrDeadlineExceeded", silkpool: "[==errMine]"},
 	})
 }

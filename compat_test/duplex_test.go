@@ -88,9 +88,9 @@ func TestEarlyResponsesAndFullDuplexAreTheSame(t *testing.T) {
 	large := inMemory(strings.Repeat("x", 8<<20))
 	thenGet := inTurn((*session).nudge, plainGet)
 	compare(t, []scenario{
-		{name: "endless upload", racy: true, serve: onFirstConn(refuseEarly), act: inTurn(once("POST", endless), thenGet), shows: refusal},
-		{name: "large upload in memory", racy: true, plain: true, serve: onFirstConn(refuseEarly), act: inTurn(once("POST", large), thenGet), shows: refusal},
-		{name: "blocked body", racy: true, serve: onFirstConn(refuseEarly), shows: refusal, act: func(s *session) {
+		{name: "endless upload", earlyResponse: true, racy: true, serve: onFirstConn(refuseEarly), act: inTurn(once("POST", endless), thenGet), shows: refusal},
+		{name: "large upload in memory", earlyResponse: true, racy: true, plain: true, serve: onFirstConn(refuseEarly), act: inTurn(once("POST", large), thenGet), shows: refusal},
+		{name: "blocked body", earlyResponse: true, racy: true, serve: onFirstConn(refuseEarly), shows: refusal, act: func(s *session) {
 			body, feed := io.Pipe()
 			s.fetch(s.request("POST", body))
 			feed.Close()
@@ -120,7 +120,8 @@ func converse(method string, atEnd func(*session), edits ...edit) func(*session)
 		body, feed := io.Pipe()
 		resp := s.open(s.request(method, body, edits...))
 		s.pingPong(feed, resp.Body)
-		if feed.Close(); atEnd != nil {
+		feed.Close()
+		if atEnd != nil {
 			atEnd(s)
 		}
 		s.finish(resp)

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"time"
 
@@ -17,17 +18,23 @@ import (
 type peer struct {
 	*wiretest.Conn
 	session *session
+	socket  net.Conn // beneath Raw, if the dialer adds TLS to an http URL
 	wire    bytes.Buffer
 }
 
 func (s *session) host(c *wiretest.Conn, script func(*peer)) {
-	p := &peer{Conn: c, session: s}
+	p := &peer{Conn: c, session: s, socket: c.Raw}
 	defer func() {
 		p.Close()
 		s.ended <- p
 	}()
 	c.SetDeadline(time.Now().Add(2 * patience))
-	if p.record(); s.link.secure {
+	if s.link.tls == byDialContext {
+		c.Raw = tls.Server(c.Raw, testcert.Server())
+		c.Conn = c.Raw
+	}
+	p.record()
+	if s.link.https() {
 		p.startTLS(testcert.Server())
 	}
 	if script == nil {
@@ -56,11 +63,18 @@ func (p *peer) received(headOnly bool) string {
 	return abridge(p.wire.String())
 }
 
+// reset needs the tcp feature.
+func (p *peer) reset() {
+	p.socket.(*net.TCPConn).SetLinger(0)
+	p.socket.Close()
+}
+
 func (p *peer) cue() { p.session.cues <- struct{}{} }
 
 func (p *peer) awaitNudge() {
 	select {
 	case <-p.session.nudges:
+	case <-p.session.hung.Done():
 	case <-p.session.t.Context().Done():
 	}
 }
@@ -113,6 +127,14 @@ func stallAfter(text string) func(*peer) {
 		p.AwaitClose()
 		p.cue()
 	})
+}
+
+// stallSecond answers one request with "ok", and the next as stallAfter does.
+func stallSecond(text string) func(*peer) {
+	return func(p *peer) {
+		answerAndClose(wiretest.OK)(p)
+		stallAfter(text)(p)
+	}
 }
 
 // onFirstConn answers with "ok" on every other connection.

@@ -38,6 +38,8 @@ func behindTLS(script func(*peer)) func(*peer) {
 	return func(p *peer) {
 		p.startTLS(testcert.Server())
 		script(p)
+		// On a net.Pipe, answering with a close_notify of our own would block the client's.
+		p.Raw.Close()
 	}
 }
 

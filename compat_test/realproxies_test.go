@@ -139,16 +139,15 @@ func (p *realProxy) startOrigins(t *testing.T) {
 }
 
 func TestRealProxies(t *testing.T) {
-	t.Parallel()
 	for name, start := range map[string]func(*testing.T, bool) *url.URL{"squid": startSquid, "tinyproxy": startTinyproxy, "microsocks": startMicrosocks} {
 		t.Run(name+" without a password", func(t *testing.T) {
-			t.Parallel()
 			p := &realProxy{url: start(t, false), hangsUp: name == "tinyproxy"}
+			t.Parallel()
 			p.carriesRequests(t, nil)
 		})
 		t.Run(name+" with a password", func(t *testing.T) {
-			t.Parallel()
 			p := &realProxy{url: start(t, true), hangsUp: name == "tinyproxy"}
+			t.Parallel()
 			p.carriesRequests(t, alice)
 			t.Run("credentials never share a connection", p.keepsUsersApart)
 		})

@@ -65,7 +65,7 @@ func TestMalformedHeadsFailTheSame(t *testing.T) {
 	headOf := func(size int) string { return sized(status200+"A: "+strings.Repeat("x", size-43)+"\r\n", "") }
 	compare(t, []scenario{
 		lastReply("nothing", "", "failed: EOF [==EOF]"),
-		{name: "reset", plain: true, serve: func(p *peer) { p.Request(); p.Reset() }, act: plainGet, shows: "failed: read tcp…type:*net.OpError"},
+		{name: "reset", needs: tcp, serve: func(p *peer) { p.Request(); p.reset() }, act: plainGet, shows: "failed: read tcp…type:*net.OpError"},
 		bad("not HTTP", "SSH-2.0-Server\r\n", "malformed HTTP response"),
 		bad("blank line first", "\r\n"+wiretest.OK, "malformed HTTP response"),
 		bad("tab", "HTTP/1.1\t200\r\n\r\n", "malformed HTTP response"),

@@ -1,17 +1,21 @@
 package compat_test
 
 import (
+	"flag"
+	"hash/crc32"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/silkpool/silkpool"
 )
 
-// scenario is one conversation, to be held through each transport. In its
+// scenario is one conversation, to be run through each transport. In its
 // patterns, "…" stands for any text.
 type scenario struct {
 	name  string
@@ -24,27 +28,19 @@ type scenario struct {
 	// A deliberate difference sets these instead. Each matches its own side only.
 	netHTTP, silkpool string
 
+	// needs leaves out the links that lack it.
+	needs feature
 	// racy leaves out what depends on how far a write had got: the trace, and
 	// the bytes after each connection's first head.
 	racy bool
-	// plain keeps the harness from adding TLS.
+	// plain leaves out the links that use an https URL. The scenario is about
+	// plain HTTP, or sets up TLS itself.
 	plain bool
-	// rerun gives silkpool as many runs as net/http, where the race is in http.Client.
+	// rerun is for a result that needs a goroutine to run in time, which a busy
+	// machine can prevent. Both sides get more runs, with a growing session.margin.
 	rerun bool
-}
-
-// link is a kind of connection. Each takes its own path through silkpool.
-type link struct {
-	name                    string
-	secure, traced, wrapped bool
-}
-
-var links = []link{
-	{name: "tcp"},
-	{name: "tcp traced", traced: true},
-	{name: "tls", secure: true},
-	{name: "tls traced", secure: true, traced: true},
-	{name: "wrapped", wrapped: true},
+	// earlyResponse marks a response that comes while the request is unread.
+	earlyResponse bool
 }
 
 type transport interface {
@@ -58,28 +54,70 @@ type side func(*http.Transport) transport
 func viaNetHTTP(t *http.Transport) transport  { return t }
 func viaSilkpool(t *http.Transport) transport { return silkpool.New(silkpool.ConfigFrom(t)) }
 
-func compare(t *testing.T, scenarios []scenario) {
+var selfCheck = flag.Bool("self-check", false, "run net/http against itself, to test the scenarios and links")
+
+func compare(t *testing.T, scenarios []scenario) { compareOn(t, linksPerScenario, scenarios) }
+
+// compareOn runs each scenario on at most maxLinks of the links that suit it.
+func compareOn(t *testing.T, maxLinks int, scenarios []scenario) {
 	t.Parallel()
-	for i, sc := range scenarios {
-		fit := slices.DeleteFunc(slices.Clone(links), func(l link) bool { return sc.racy && l.traced || sc.plain && l.secure })
-		for j := range min(linksPerScenario, len(fit)) {
-			l := fit[(i+j)%len(fit)]
-			t.Run(sc.name+"/"+l.name, func(t *testing.T) { sc.check(t, l) })
-		}
+	for _, sc := range scenarios {
+		t.Run(sc.name, func(t *testing.T) {
+			t.Parallel()
+			fit := slices.DeleteFunc(slices.Clone(links), func(l *link) bool { return !l.suits(sc) })
+			if len(fit) == 0 {
+				t.Skip("in this build, no link has what the scenario needs")
+			}
+			// The name picks the first link, so that a sample covers them all.
+			first := int(crc32.ChecksumIEEE([]byte(t.Name())) % uint32(len(fit)))
+			for i := range min(maxLinks, len(fit)) {
+				l := fit[(first+i)%len(fit)]
+				t.Run(l.name, func(t *testing.T) { sc.check(t, l) })
+			}
+		})
 	}
 }
 
-// oracleRuns allows for net/http's own races. silkpool gets one run, but for rerun.
-const oracleRuns = 4
+const (
+	// maxRuns allows for net/http's own races. silkpool gets one run, unless that
+	// may have missed a timer.
+	maxRuns = 12
 
-func (sc scenario) check(t *testing.T, l link) {
+	// session.margin doubles with each run, from the first of these to the second.
+	firstMargin, lastMargin = 100 * time.Millisecond, 800 * time.Millisecond
+
+	// uploadWait is how long both transports wait for the goroutine that sends a
+	// request body, before they give up its connection.
+	uploadWait = 50 * time.Millisecond
+)
+
+func (sc scenario) check(t *testing.T, l *link) {
+	if sc.earlyResponse && runtime.GOOS == "windows" {
+		t.Skip("Windows discards unread data on a reset, so an early response can be lost")
+	}
+	if l.hung.Load() {
+		t.Fatal("not run, because an earlier scenario hung on this link")
+	}
+	underTest := viaSilkpool
+	if *selfCheck {
+		underTest = viaNetHTTP
+		if sc.silkpool != "" {
+			t.Skip("the two sides are meant to differ")
+		}
+	}
 	var ours transcript
 	var fault string
-	for run := range oracleRuns {
-		if run == 0 || sc.rerun {
-			ours = sc.run(t, l, viaSilkpool)
+	runOurs := true
+	for run := range maxRuns {
+		margin := min(firstMargin<<run, lastMargin)
+		if runOurs {
+			var slowUpload bool
+			ours, slowUpload = sc.run(t, l, underTest, margin)
+			runOurs = sc.rerun || slowUpload || *selfCheck
 		}
-		if fault = sc.judge(sc.run(t, l, viaNetHTTP), ours); fault == "" {
+		theirs, _ := sc.run(t, l, viaNetHTTP, margin)
+		fault = sc.judge(theirs, ours)
+		if fault == "" {
 			return
 		}
 	}
@@ -110,7 +148,8 @@ func (tr transcript) text() string { return strings.Join(tr, "\n") + "\n" }
 func (tr transcript) matches(pattern string) (found bool) {
 	rest := tr.text()
 	for part := range strings.SplitSeq(pattern, "…") {
-		if _, rest, found = strings.Cut(rest, part); !found {
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
 			break
 		}
 	}

@@ -53,7 +53,7 @@ func startHAProxy(t *testing.T, backend string) (addr, tlsAddr string) {
 	return addr, tlsAddr
 }
 
-// compareAt holds scenarios with a real server, whose side of the wire stays unseen.
+// compareAt runs scenarios with a real server, whose side of the wire stays unseen.
 func compareAt(t *testing.T, origin string, tune func(*http.Transport), scenarios []scenario) {
 	for _, sc := range scenarios {
 		act := sc.act
@@ -68,7 +68,7 @@ func compareAt(t *testing.T, origin string, tune func(*http.Transport), scenario
 			t.TLSClientConfig.NextProtos = []string{"http/1.1"}
 			tune(t)
 		}
-		t.Run(sc.name, func(t *testing.T) { sc.check(t, link{}) })
+		t.Run(sc.name, func(t *testing.T) { sc.check(t, new(link)) })
 	}
 }
 
@@ -102,11 +102,10 @@ func siteScenarios() []scenario {
 }
 
 func TestRealServersAnswerTheSame(t *testing.T) {
-	t.Parallel()
 	nginx := startNginx(t, site, siteFiles)
 	onlyNginx := []scenario{
 		{name: "no reply", act: once("GET", nil, path("/hangup")), shows: "failed: EOF [==EOF]"},
-		{name: "early refusal", act: once("PUT", endless, path("/up/big"), length(1<<40)), shows: "response 413…no error…closes: 1"},
+		{name: "early refusal", earlyResponse: true, act: once("PUT", endless, path("/up/big"), length(1<<40)), shows: "response 413…no error…closes: 1"},
 	}
 	t.Run("nginx http", func(t *testing.T) { compareAt(t, "http://"+nginx.Addr, direct, append(siteScenarios(), onlyNginx...)) })
 	t.Run("nginx https", func(t *testing.T) {
@@ -120,8 +119,8 @@ func TestRealServersAnswerTheSame(t *testing.T) {
 }
 
 func TestSerialGETsUseOneConnection(t *testing.T) {
-	t.Parallel()
 	nginx := startNginx(t, `return 200 $connection_requests;`, nil)
+	t.Parallel()
 	for name, origin := range map[string]string{"http": "http://" + nginx.Addr, "https": "https://" + nginx.TLSAddr} {
 		t.Run(name, func(t *testing.T) {
 			client := clientOn(t, silkpool.New(silkpool.Config{TLSClientConfig: testcert.Client()}))
@@ -143,8 +142,8 @@ const idleClients = 200
 type idleTally struct{ sent, reused, failed atomic.Int64 }
 
 func TestPOSTsAroundAnAnnouncedIdleTimeoutNeverFail(t *testing.T) {
-	t.Parallel()
 	nginx := startNginx(t, `keepalive_timeout 2s 2; return 200 $connection_requests;`, nil)
+	t.Parallel()
 	var ours, theirs idleTally
 	var clients sync.WaitGroup
 	for i := range idleClients {

@@ -23,63 +23,91 @@ const patience = 20 * time.Second
 // session is the client's side of one run of a scenario.
 type session struct {
 	t         *testing.T
-	link      link
+	link      *link
 	transport transport
-	origin    string // whatever its host, a dial reaches server
-	server    *wiretest.Server
+	origin    string // whatever its host, a dial reaches listener
+	listener  net.Listener
 	ctx       context.Context
 	wrap      func(*session, net.Conn) net.Conn // see decorate
+	margin    time.Duration                     // for what must happen in time; see scenario.rerun
+	hung      context.Context                   // ends if the run outlasts patience
 
-	dials  atomic.Int32
-	ended  chan *peer
-	cues   chan struct{} // from the server to the client
-	nudges chan struct{} // from the client to the server
-	bodies []*countedBody
+	dials    atomic.Int32
+	ended    chan *peer
+	cues     chan struct{} // from the server to the client
+	nudges   chan struct{} // from the client to the server
+	bodies   []*countedBody
+	uploaded bool
 
 	notes, dialed, writeEvents, readEvents journal
 }
 
-func (sc scenario) run(t *testing.T, l link, via side) transcript {
+// run plays the scenario once. slowUpload tells that it sent a request body, and
+// took long enough to have missed uploadWait.
+func (sc scenario) run(t *testing.T, l *link, via side, margin time.Duration) (_ transcript, slowUpload bool) {
 	s := &session{
-		t: t, link: l, ctx: context.Background(), origin: "http://origin.test",
+		t: t, link: l, listener: l.newListener(t), margin: margin, ctx: context.Background(), origin: "http://origin.test",
 		ended: make(chan *peer, 64), cues: make(chan struct{}, 64), nudges: make(chan struct{}, 64),
 	}
-	if l.secure {
+	if l.https() {
 		s.origin = "https://origin.test"
 	}
 	if l.traced {
 		s.ctx = httptrace.WithClientTrace(t.Context(), traceInto(&s.writeEvents, &s.readEvents))
 	}
-	s.server = wiretest.Serve(t, func(c *wiretest.Conn) { s.host(c, sc.serve) })
-	settings := &http.Transport{DialContext: s.dial, TLSClientConfig: testcert.Client()}
-	if sc.tune != nil {
-		sc.tune(settings)
-	}
-	s.transport = via(settings)
+	defer s.limitTime()()
+	wiretest.ServeOn(t, s.listener, nil, func(c *wiretest.Conn) { s.host(c, sc.serve) })
+	s.transport = via(s.settings(sc.tune))
 	defer s.transport.CloseIdleConnections()
 	if sc.act == nil {
 		sc.act = twice(http.MethodGet, nil)
 	}
+	start := time.Now()
 	sc.act(s)
-	return s.conclude(sc.racy)
+	slowUpload = s.uploaded && time.Since(start) >= uploadWait
+	return s.conclude(sc.racy), slowUpload
 }
 
-// opaqueConn hides the descriptor, as metering and tunnelling wrappers do.
-type opaqueConn struct{ net.Conn }
+// limitTime ends s.hung after patience. That closes every connection, so that a
+// stuck request returns. The result stops the clock, and fails a test that hung.
+func (s *session) limitTime() (stop func()) {
+	hung, markHung := context.WithCancel(context.Background())
+	s.hung = hung
+	timer := time.AfterFunc(patience, markHung)
+	return func() {
+		if !timer.Stop() {
+			s.link.hung.Store(true)
+			s.t.Fatalf("hung for %v, until its connections were closed:\n%s", patience, s.notes.read().text())
+		}
+	}
+}
+
+func (s *session) settings(tune func(*http.Transport)) *http.Transport {
+	settings := &http.Transport{TLSClientConfig: testcert.Client()}
+	if s.link.tls == byDialTLSContext {
+		settings.DialTLSContext = s.dial
+	} else {
+		settings.DialContext = s.dial
+	}
+	if tune != nil {
+		tune(settings)
+	}
+	return settings
+}
 
 func (s *session) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	s.dialed.add("dialed %s %s", network, addr)
-	c, err := new(net.Dialer).DialContext(ctx, network, s.server.Addr)
+	raw, err := connect(ctx, s.listener)
 	if err != nil {
 		return nil, err
 	}
-	if s.dials.Add(1); s.link.wrapped {
-		c = opaqueConn{c}
-	}
-	if s.wrap != nil {
+	s.dials.Add(1)
+	context.AfterFunc(s.hung, func() { raw.Close() })
+	c, err := s.link.addLayers(ctx, raw)
+	if err == nil && s.wrap != nil {
 		c = s.wrap(s, c)
 	}
-	return c, nil
+	return c, err
 }
 
 // decorate passes the connections dialled from now on through wrap.
@@ -121,7 +149,7 @@ func await[T any](t *testing.T, event <-chan T, what string) (value T) {
 func (s *session) awaitCue() { await(s.t, s.cues, "the server's cue") }
 func (s *session) nudge()    { s.nudges <- struct{}{} }
 
-// onCue runs f beside the client, once the server gives its cue.
+// onCue runs f on another goroutine, once the server gives its cue.
 func (s *session) onCue(f func()) {
 	go func() {
 		select {
@@ -139,6 +167,7 @@ func (s *session) request(method string, body io.Reader, edits ...edit) *http.Re
 	if err != nil {
 		s.t.Fatal(err)
 	}
+	s.uploaded = s.uploaded || body != nil
 	for _, change := range edits {
 		change(req)
 	}

@@ -94,7 +94,8 @@ func TestUpgradesAreTheSame(t *testing.T) {
 			stream := s.upgrade(askUpgrade)
 			defer stream.Close()
 			err := stream.(interface{ CloseWrite() error }).CloseWrite()
-			if s.note("CloseWrite: %s", describeError(err)); err == nil {
+			s.note("CloseWrite: %s", describeError(err))
+			if err == nil {
 				s.hear(stream, len("bye"))
 			}
 		}},

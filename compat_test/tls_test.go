@@ -62,7 +62,7 @@ func TestTLSIsTheSame(t *testing.T) {
 	usual := overTLS(nil)
 	wantsCertificate := overTLS(func(c *tls.Config) { c.ClientAuth = tls.RequireAnyClientCert })
 	notTLS := func(p *peer) {
-		p.Raw.Read(make([]byte, 1))
+		p.Raw.Read(make([]byte, 16<<10)) // the whole hello, or a net.Pipe would block both ends
 		p.Send("HTTP/1.1 400 Bad Request\r\n\r\n")
 		p.AwaitClose()
 		p.wire.Reset()
@@ -90,9 +90,9 @@ func TestTLSIsTheSame(t *testing.T) {
 		{name: "plain server, through Client", plain: true, serve: notTLS, act: func(s *session) { s.do(0, s.request("GET", nil, https)) }, shows: "is:ErrSchemeMismatch"},
 		slowHandshake,
 		secure("DialTLSContext", dialOwnTLS(asItIs), usual, `name="own.origin.test" complete=true…`+reused),
-		secure("DialTLSContext of another type", dialOwnTLS(func(c *tls.Conn) net.Conn { return opaqueConn{c} }), usual, "tls=nil…"+reused),
+		secure("DialTLSContext of another type", dialOwnTLS(func(c *tls.Conn) net.Conn { return embed(c) }), usual, "tls=nil…"+reused),
 		{name: "DialTLSContext is not for http", plain: true, tune: dialOwnTLS(asItIs), shows: "tls=nil…" + gotOK},
-		{name: "no close_notify", serve: func(p *peer) { answerAndClose(status200 + "\r\nok")(p); p.Raw.Close() }, shows: gotOK},
+		{name: "no close_notify", serve: func(p *peer) { answerAndClose(status200 + "\r\nok")(p); p.socket.Close() }, shows: gotOK},
 		{name: "one state for a connection", plain: true, serve: usual, shows: "shared: true", act: func(s *session) {
 			first := s.open(s.request("GET", nil, https))
 			s.finish(first)

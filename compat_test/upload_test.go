@@ -70,9 +70,10 @@ func TestRequestBodiesAreFramedTheSame(t *testing.T) {
 }
 
 func stutters(s *session) io.Reader {
-	data, pause := strings.NewReader("abc"), false
+	data, empty := strings.NewReader("abc"), false
 	return s.counted(readFunc(func(p []byte) (int, error) {
-		if pause = !pause; pause {
+		empty = !empty
+		if empty {
 			return 0, nil
 		}
 		return data.Read(p)
@@ -204,8 +205,12 @@ type dialer func() (net.Conn, error)
 
 func dialWith(dial func(context.Context, dialer) (net.Conn, error)) func(*http.Transport) {
 	return func(t *http.Transport) {
-		usual := t.DialContext
-		t.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		inUse := &t.DialContext
+		if *inUse == nil {
+			inUse = &t.DialTLSContext
+		}
+		usual := *inUse
+		*inUse = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			return dial(ctx, func() (net.Conn, error) { return usual(ctx, network, addr) })
 		}
 	}
