@@ -28,12 +28,12 @@ func reads(sizes ...int) func(*session) {
 	})
 }
 
-// readsAsNudged makes one Read for each part of answerInParts.
-func readsAsNudged(parts int) func(*session) {
+// readsEachPart makes one Read for each part of answerInParts.
+func readsEachPart(parts int) func(*session) {
 	return withBody(func(s *session, body io.ReadCloser) {
 		s.read(body, 64)
 		for range parts - 1 {
-			s.nudge()
+			s.signalServer()
 			s.read(body, 64)
 		}
 	})
@@ -50,8 +50,8 @@ func TestReadAndCloseAreTheSame(t *testing.T) {
 		{name: "the last bytes bring EOF", act: reads(1, 1, 1), shows: `read "o": no error` + "\n" + `read "k": EOF [==EOF]…read "": EOF…` + reused},
 		{name: "an empty Read", act: reads(0, 2, 0), shows: `read "": no error…` + reused},
 		{name: "so does the last chunk", serve: answer(chunkedHead + chunk("ok") + lastChunk), act: reads(64), shows: `read "ok": EOF…` + reused},
-		{name: "and the last bytes of a stream", serve: answerInParts(halfOfTen, "56789"), act: readsAsNudged(2), shows: `read "56789": EOF…` + reused},
-		{name: "data waits for no framing", serve: answerInParts(chunkedHead+"2\r\nab", "\r\n2\r\ncd\r\n1", "\r\ne\r\n", lastChunk), act: readsAsNudged(4),
+		{name: "and the last bytes of a stream", serve: answerInParts(halfOfTen, "56789"), act: readsEachPart(2), shows: `read "56789": EOF…` + reused},
+		{name: "data waits for no framing", serve: answerInParts(chunkedHead+"2\r\nab", "\r\n2\r\ncd\r\n1", "\r\ne\r\n", lastChunk), act: readsEachPart(4),
 			shows: `read "ab": no error…read "cd": no error…read "e": no error…read "": EOF…` + reused},
 		{name: "a JSON decoder frees the connection", serve: answer(sized(status200, `{"a":1}`)), shows: reused,
 			act: withBody(func(s *session, body io.ReadCloser) { s.note("%v", json.NewDecoder(body).Decode(new(map[string]int))) })},
@@ -85,7 +85,7 @@ func closeLate(s *session) {
 	s.read(first.Body, 2)
 	second := s.open(s.request("GET", nil))
 	closeAndRead(s, first.Body)
-	s.nudge()
+	s.signalServer()
 	s.finish(second)
 }
 
@@ -130,10 +130,10 @@ func TestGzipIsTheSame(t *testing.T) {
 		reply("bytes after the stream", sized(gzipHead, ok+"0123456789"), `body "ok": gzip: invalid header`),
 		{name: "not gzip, and that sticks", serve: answer(sized(gzipHead, "0123456789")), act: reads(9, 9), shows: "[==gzip.ErrHeader]\n" + `read "": gzip: invalid header`},
 		{name: "Read after Close", serve: stallAfter(gzipHead + "Content-Length: 99\r\n\r\n"), act: withBody(closeAndRead), shows: "read on closed response body"},
-		{name: "the head does not wait for it", serve: answerInParts(gzipHead+"Transfer-Encoding: chunked\r\n\r\n", chunk(ok)+lastChunk), shows: `heard "ok"`, act: func(s *session) {
+		{name: "the head does not wait for it", serve: answerInParts(gzipHead+"Transfer-Encoding: chunked\r\n\r\n", chunk(ok)+lastChunk), shows: `received "ok"`, act: func(s *session) {
 			resp := s.open(s.request("GET", nil))
-			s.nudge()
-			s.hear(resp.Body, 2)
+			s.signalServer()
+			s.readFull(resp.Body, 2)
 			s.finish(resp)
 		}},
 		asking("the caller asked", asSent, field("Accept-Encoding", "gzip")),

@@ -28,10 +28,10 @@ func byCancelChannel(r *http.Request) func() {
 	return func() { close(cancel) }
 }
 
-// interruptOnCue sends a request, and ends it when the server says.
-func interruptOnCue(how interrupt, method string, body source) func(*session) {
+// interruptOnSignal sends a request, and ends it when the server says.
+func interruptOnSignal(how interrupt, method string, body source) func(*session) {
 	return func(s *session) {
-		once(method, body, func(r *http.Request) { s.onCue(how(r)) })(s)
+		once(method, body, func(r *http.Request) { s.onServerSignal(how(r)) })(s)
 	}
 }
 
@@ -41,10 +41,10 @@ func interruptBody(how interrupt) func(*session) {
 		req := s.request("GET", nil)
 		fire := how(req)
 		resp := s.open(req)
-		s.awaitCue()
-		s.hear(resp.Body, 5)
+		s.awaitServer()
+		s.readFull(resp.Body, 5)
 		fire()
-		s.awaitCue()
+		s.awaitServer()
 		s.finish(resp)
 	}
 }
@@ -78,9 +78,9 @@ func interruptAfterEOF(how interrupt) func(*session) {
 	}
 }
 
-func cueAfterHead(p *peer) {
+func signalAfterHead(p *peer) {
 	p.Head()
-	p.cue()
+	p.signalClient()
 	p.AwaitClose()
 }
 
@@ -97,10 +97,10 @@ func TestCancellationIsTheSame(t *testing.T) {
 	} {
 		scenarios = append(scenarios,
 			scenario{name: by.name + " in the dial", racy: true, act: interruptDial(by.how), shows: by.connecting + "…closes: 1"},
-			scenario{name: by.name + " in the upload", racy: true, serve: cueAfterHead, act: interruptOnCue(by.how, "POST", endless), shows: by.err + "…closes: 1"},
-			scenario{name: by.name + " before the head", serve: stallAfter(""), act: inTurn(interruptOnCue(by.how, "GET", nil), plainGet), shows: by.err + "…" + gotOK + "…" + notReused},
-			scenario{name: by.name + " in the head", racy: true, serve: stallAfter(status200), act: interruptOnCue(by.how, "GET", nil), shows: by.err},
-			scenario{name: by.name + " in the body", serve: stallAfter(halfOfTen), act: interruptBody(by.how), shows: `heard "01234"…` + by.err},
+			scenario{name: by.name + " in the upload", racy: true, serve: signalAfterHead, act: interruptOnSignal(by.how, "POST", endless), shows: by.err + "…closes: 1"},
+			scenario{name: by.name + " before the head", serve: stallAfter(""), act: inTurn(interruptOnSignal(by.how, "GET", nil), plainGet), shows: by.err + "…" + gotOK + "…" + notReused},
+			scenario{name: by.name + " in the head", racy: true, serve: stallAfter(status200), act: interruptOnSignal(by.how, "GET", nil), shows: by.err},
+			scenario{name: by.name + " in the body", serve: stallAfter(halfOfTen), act: interruptBody(by.how), shows: `received "01234"…` + by.err},
 			scenario{name: by.name + " after EOF", act: interruptAfterEOF(by.how), shows: reused},
 		)
 	}
@@ -169,7 +169,7 @@ func TestTimeoutsAreTheSame(t *testing.T) {
 		{name: "Client.Timeout that does not expire", act: inTurn(client(time.Hour), client(time.Hour)), shows: gotOK + "…" + reused},
 		{name: "Request.Cancel under Client.Timeout", serve: stallAfter(""), shows: "net/http: request canceled [type:*url.Error]", act: func(s *session) {
 			req := s.request("GET", nil)
-			s.onCue(byCancelChannel(req))
+			s.onServerSignal(byCancelChannel(req))
 			s.do(time.Hour, req)
 		}},
 		{name: "the dialer's deadline survives reuse", needs: fixedReadDeadline, racy: true, rerun: true, serve: stallSecond(halfOfTen), act: outlastOwnDeadline,

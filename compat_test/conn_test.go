@@ -74,20 +74,20 @@ func TestIdleConnectionsAreTheSame(t *testing.T) {
 		{name: "the last one returned goes first", serve: numberConnections, act: returnTwoThenGet, shows: `body "1"…body "2"…body "2"…` + notReused},
 		{name: "bytes after the response", racy: true, serve: answer(wiretest.OK + "HTTP/1.1 408 Timeout\r\n\r\n"), shows: gotOK + "…" + gotOK + "…" + notReused},
 		// A read in the background, as behind a wrapper, needs a pause to see the close.
-		{name: "closed by the server", needs: peekable, racy: true, act: inTurn(plainGet, (*session).awaitCue, plainGet), shows: gotOK + "…" + gotOK + "…" + notReused,
+		{name: "closed by the server", needs: peekable, racy: true, act: inTurn(plainGet, (*session).awaitServer, plainGet), shows: gotOK + "…" + gotOK + "…" + notReused,
 			serve: onFirstConn(func(p *peer) {
 				answerAndClose(wiretest.OK)(p)
 				p.Close()
-				p.cue()
+				p.signalClient()
 			})},
 	})
 }
 
-// numberConnections answers with the connection's number, holding it back until nudged.
+// numberConnections answers with the connection's number, holding it back until the client signals.
 func numberConnections(p *peer) {
 	for p.Request() != nil {
 		p.Send(status200 + "Content-Length: 1\r\n\r\n")
-		p.awaitNudge()
+		p.awaitClient()
 		p.Send(string(rune('0' + p.N)))
 	}
 }
@@ -95,7 +95,7 @@ func numberConnections(p *peer) {
 func returnTwoThenGet(s *session) {
 	first, second := s.open(s.request("GET", nil)), s.open(s.request("GET", nil))
 	for range 3 {
-		s.nudge()
+		s.signalServer()
 	}
 	s.finish(first)
 	s.finish(second)
@@ -113,7 +113,7 @@ func TestTraceEventsComeInTheSameOrder(t *testing.T) {
 				"PutIdleConn kept=true\nresponse…GetConn…reused=true wasIdle=true"},
 		{name: "streamed body", serve: answerInParts(halfOfTen, "56789"), shows: "GotFirstResponseByte\nresponse…PutIdleConn kept=true\nbody", act: func(s *session) {
 			resp := s.open(s.request("GET", nil, hooks(traceInto(&s.notes, &s.notes))))
-			s.nudge()
+			s.signalServer()
 			s.finish(resp)
 		}},
 		{name: "closing", act: inline(closing), shows: "GotFirstResponseByte\nresponse"},

@@ -53,16 +53,16 @@ func TestDifferenceInWatchingIdleConnections(t *testing.T) {
 
 func halfCloseAfterOne(p *peer) {
 	answerAndClose(wiretest.OK)(p)
-	p.awaitNudge()
+	p.awaitClient()
 	p.Raw.(*net.TCPConn).CloseWrite()
 	p.AwaitClose()
-	p.cue()
+	p.signalClient()
 }
 
 func noteIfClosed(s *session) {
-	s.nudge()
+	s.signalServer()
 	select {
-	case <-s.cues:
+	case <-s.fromServer:
 		s.note("closed while idle")
 	case <-time.After(s.margin):
 		s.note("left open")
@@ -81,7 +81,7 @@ func closeIdleMidBody(s *session) {
 	inUse := s.open(s.request("GET", nil))
 	s.transport.CloseIdleConnections()
 	s.get()
-	s.nudge()
+	s.signalServer()
 	s.finish(inUse)
 	s.get(hooks(&httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { s.get() }}))
 }
@@ -142,7 +142,7 @@ func TestDifferencesInRequests(t *testing.T) {
 			netHTTP: "failed: readfrom tcp", silkpool: "[==errMine]"},
 		{name: "a late trailer cannot hold a line break", racy: true, act: setTrailersAtEOF("1\r\n2"), netHTTP: gotOK, silkpool: "invalid trailer field value"},
 		{name: "the Host is the name that is dialled", plain: true, act: once("GET", nil, urlHost("BÜCHER.test")), netHTTP: "Host: xn--BCHER-2pa.test", silkpool: "Host: xn--bcher-kva.test"},
-		{name: "a cancel closes a blocked body", rerun: true, serve: cueAfterHead, act: cancelBlockedUpload, netHTTP: "had to unblock the body", silkpool: "returned by itself"},
+		{name: "a cancel closes a blocked body", rerun: true, serve: signalAfterHead, act: cancelBlockedUpload, netHTTP: "had to unblock the body", silkpool: "returned by itself"},
 	})
 }
 
@@ -150,7 +150,7 @@ func cancelBlockedUpload(s *session) {
 	body, feed := io.Pipe()
 	req := s.request("POST", body)
 	cancel, unblock := byContext(nil)(req), make(chan *time.Timer, 1)
-	s.onCue(func() {
+	s.onServerSignal(func() {
 		unblock <- time.AfterFunc(s.margin, func() { feed.CloseWithError(errMine) })
 		cancel()
 	})

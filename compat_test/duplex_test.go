@@ -24,7 +24,7 @@ func waitForContinue(limit time.Duration) func(*http.Transport) {
 func answerAround(afterHead, afterBody string) func(*peer) {
 	return func(p *peer) {
 		for req := p.Head(); req != nil; req = p.Head() {
-			p.remark("head read")
+			p.annotate("head read")
 			p.Send(afterHead)
 			io.Copy(io.Discard, req.Body)
 			p.Send(afterBody)
@@ -65,11 +65,11 @@ func postUnreadBody(s *session) {
 	s.note("body was read: %t", data.Len() < 3)
 }
 
-// refuseEarly answers the head, and reads no more until it is nudged.
+// refuseEarly answers the head, and reads no more until the client signals.
 func refuseEarly(p *peer) {
 	p.Head()
 	p.Send(sized("HTTP/1.1 413 Too Large\r\n", "no"))
-	p.awaitNudge()
+	p.awaitClient()
 	p.AwaitClose()
 }
 
@@ -86,7 +86,7 @@ func echo(p *peer) {
 func TestEarlyResponsesAndFullDuplexAreTheSame(t *testing.T) {
 	const refusal = `response 413…body "no": no error…` + gotOK + "…" + notReused
 	large := inMemory(strings.Repeat("x", 8<<20))
-	thenGet := inTurn((*session).nudge, plainGet)
+	thenGet := inTurn((*session).signalServer, plainGet)
 	compare(t, []scenario{
 		{name: "endless upload", earlyResponse: true, racy: true, serve: onFirstConn(refuseEarly), act: inTurn(once("POST", endless), thenGet), shows: refusal},
 		{name: "large upload in memory", earlyResponse: true, racy: true, plain: true, serve: onFirstConn(refuseEarly), act: inTurn(once("POST", large), thenGet), shows: refusal},
@@ -96,7 +96,7 @@ func TestEarlyResponsesAndFullDuplexAreTheSame(t *testing.T) {
 			feed.Close()
 			thenGet(s)
 		}},
-		{name: "conversation", serve: echo, act: converse("POST", nil), shows: `heard "ping 0"…heard "ping 2"…body "": no error`},
+		{name: "conversation", serve: echo, act: converse("POST", nil), shows: `received "ping 0"…received "ping 2"…body "": no error`},
 		{name: "upload fails after the head", racy: true, serve: echo, act: func(s *session) {
 			body, feed := io.Pipe()
 			resp := s.open(s.request("POST", body))
@@ -131,13 +131,13 @@ func converse(method string, atEnd func(*session), edits ...edit) func(*session)
 func (s *session) pingPong(w io.Writer, r io.Reader) {
 	for i := range 3 {
 		n, _ := fmt.Fprint(w, "ping ", i)
-		s.hear(r, n)
+		s.readFull(r, n)
 	}
 }
 
-// hear notes the next size bytes.
-func (s *session) hear(r io.Reader, size int) {
-	heard := make([]byte, size)
-	n, err := io.ReadFull(r, heard)
-	s.note("heard %q: %s", heard[:n], describeError(err))
+// readFull notes the next size bytes.
+func (s *session) readFull(r io.Reader, size int) {
+	buf := make([]byte, size)
+	n, err := io.ReadFull(r, buf)
+	s.note("received %q: %s", buf[:n], describeError(err))
 }

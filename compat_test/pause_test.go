@@ -22,10 +22,10 @@ func TestReuseAfterAPauseIsTheSame(t *testing.T) {
 		return scenario{name: name, racy: true, rerun: true, shows: bothAnswered + notReused,
 			serve: onFirstConn(func(p *peer) {
 				answerAndClose(wiretest.OK)(p)
-				p.awaitNudge()
+				p.awaitClient()
 				disturb(p)
 			}),
-			act: inTurn(post, (*session).nudge, func(s *session) { time.Sleep(s.margin) }, post),
+			act: inTurn(post, (*session).signalServer, func(s *session) { time.Sleep(s.margin) }, post),
 		}
 	}
 	reset := whileIdle("reset by the server", (*peer).reset)
@@ -39,7 +39,7 @@ func TestReuseAfterAPauseIsTheSame(t *testing.T) {
 		{name: "TLS on top", plain: true, serve: overTLS(nil), act: inTurn(secureGet, pause, secureGet), shows: bothAnswered + reused},
 		{name: "after a streamed response", serve: answerInParts(halfOfTen, "56789"), act: inTurn(readInTwoParts, pause, plainGet), shows: `body "0123456789"…` + gotOK + "…" + reused},
 		{name: "after a late cancel", act: inTurn(interruptAfterEOF(byContext(nil)), pause, plainGet), shows: bothAnswered + gotOK + "…" + reused},
-		{name: "a cancel on the reused connection", serve: onFirstConn(stallSecond("")), act: inTurn(plainGet, pause, interruptOnCue(byContext(nil), "GET", nil), plainGet),
+		{name: "a cancel on the reused connection", serve: onFirstConn(stallSecond("")), act: inTurn(plainGet, pause, interruptOnSignal(byContext(nil), "GET", nil), plainGet),
 			shows: gotOK + "…[==Canceled]…" + gotOK + "…" + notReused},
 		{name: "beyond IdleConnTimeout", tune: idleTimeout, act: inTurn(plainGet, pause, plainGet), shows: bothAnswered + notReused},
 		whileIdle("closed by the server", func(p *peer) { p.Close() }),
@@ -53,6 +53,6 @@ func TestReuseAfterAPauseIsTheSame(t *testing.T) {
 
 func readInTwoParts(s *session) {
 	resp := s.open(s.request("GET", nil))
-	s.nudge()
+	s.signalServer()
 	s.finish(resp)
 }

@@ -22,7 +22,7 @@ type peer struct {
 	wire    bytes.Buffer
 }
 
-func (s *session) host(c *wiretest.Conn, script func(*peer)) {
+func (s *session) serve(c *wiretest.Conn, script func(*peer)) {
 	p := &peer{Conn: c, session: s, socket: c.Raw}
 	defer func() {
 		p.Close()
@@ -52,8 +52,8 @@ func (p *peer) startTLS(config *tls.Config) *tls.Conn {
 	return layer
 }
 
-// remark puts what the server has seen among the bytes that it has read.
-func (p *peer) remark(format string, args ...any) { fmt.Fprintf(&p.wire, "<"+format+">", args...) }
+// annotate puts what the server has seen among the bytes that it has read.
+func (p *peer) annotate(format string, args ...any) { fmt.Fprintf(&p.wire, "<"+format+">", args...) }
 
 func (p *peer) received(headOnly bool) string {
 	if headOnly {
@@ -69,11 +69,11 @@ func (p *peer) reset() {
 	p.socket.Close()
 }
 
-func (p *peer) cue() { p.session.cues <- struct{}{} }
+func (p *peer) signalClient() { p.session.fromServer <- struct{}{} }
 
-func (p *peer) awaitNudge() {
+func (p *peer) awaitClient() {
 	select {
-	case <-p.session.nudges:
+	case <-p.session.fromClient:
 	case <-p.session.hung.Done():
 	case <-p.session.t.Context().Done():
 	}
@@ -104,28 +104,28 @@ func answerAndClose(text string) func(*peer) {
 }
 
 // answerInParts replies to one request, and sends each part after the first when
-// nudged. Later requests get "ok".
+// the client signals. Later requests get "ok".
 func answerInParts(first string, later ...string) func(*peer) {
 	return onFirstConn(func(p *peer) {
 		p.Request()
 		p.Send(first)
 		for _, part := range later {
-			p.awaitNudge()
+			p.awaitClient()
 			p.Send(part)
 		}
 		answerOK(p)
 	})
 }
 
-// stallAfter sends text in reply to one request, and gives a cue both then and
+// stallAfter sends text in reply to one request, and signals the client both then and
 // once the client has hung up.
 func stallAfter(text string) func(*peer) {
 	return onFirstConn(func(p *peer) {
 		p.Request()
 		p.Send(text)
-		p.cue()
+		p.signalClient()
 		p.AwaitClose()
-		p.cue()
+		p.signalClient()
 	})
 }
 

@@ -25,7 +25,7 @@ func proxied(name string, tune func(*http.Transport), serve func(*peer), shows s
 	return scenario{name: name, plain: true, tune: tune, serve: serve, act: twice("GET", nil, edits...), shows: shows}
 }
 
-// tunnelAfter answers a CONNECT with text, and then plays the origin.
+// tunnelAfter answers a CONNECT with text, and then acts as the origin.
 func tunnelAfter(text string) func(*peer) {
 	return func(p *peer) {
 		p.Head()
@@ -110,8 +110,8 @@ func TestTunnelsAreTheSame(t *testing.T) {
 		proxied("proxy hangs up", viaProxy(open), answerAndClose(""), "[==ErrUnexpectedEOF]", https),
 		proxied("proxy is not HTTP", viaProxy(open), answer("SSH-2.0\r\n"), "failed: malformed HTTP response", https),
 		proxied("one config for both hops", viaProxy("https://"+proxyAddr, clientTLS(func(c *tls.Config) { c.ServerName = "localhost" })), behindTLS(opens), `<TLS for "localhost"`, https),
-		{name: "cancelled", plain: true, tune: viaProxy(open), serve: cueAfterHead, shows: "[==errMine]", act: func(s *session) {
-			s.get(https, func(r *http.Request) { s.onCue(byContext(errMine)(r)) })
+		{name: "cancelled", plain: true, tune: viaProxy(open), serve: signalAfterHead, shows: "[==errMine]", act: func(s *session) {
+			s.get(https, func(r *http.Request) { s.onServerSignal(byContext(errMine)(r)) })
 		}},
 	})
 }

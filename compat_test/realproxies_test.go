@@ -109,7 +109,7 @@ type realProxy struct {
 	plain, secure string
 	handshakes    atomic.Int32 // at the secure origin
 	// hangsUp is set for a proxy that closes after each forwarded response without
-	// saying so. net/http's next request races the close, so it is no oracle there.
+	// saying so. net/http's next request races the close, so its results vary there.
 	hangsUp bool
 }
 

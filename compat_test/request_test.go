@@ -117,7 +117,7 @@ func TestRequestFieldsAreTheSame(t *testing.T) {
 		fields("Close, said too late", agent+"Connection: close\r\nConnection: x\r\nConnection: close\r\n"+gzip, closing, field("Connection", "x", "close")),
 		noKeepAlives(fields("no keep-alives", agent+gzip+"Connection: close\r\n")),
 		noKeepAlives(fields("no keep-alives, and Close", agent+"Connection: close\r\n"+gzip, closing)),
-		noKeepAlives(fields("no keep-alives, beside keep-alive", agent+"Connection: keep-alive\r\n"+gzip+"Connection: close\r\n", field("Connection", "keep-alive"))),
+		noKeepAlives(fields("no keep-alives, with keep-alive", agent+"Connection: keep-alive\r\n"+gzip+"Connection: close\r\n", field("Connection", "keep-alive"))),
 		noKeepAlives(fields("no keep-alives, upgrade", agent+"Connection: Upgrade\r\nUpgrade: echo\r\n"+gzip, askUpgrade)),
 		{name: "large head", act: twice("GET", nil, field("A", strings.Repeat("x", 100<<10))), shows: gotOK + "…" + reused},
 		{name: "one request serves again, unchanged", act: sendOneRequestTwice, shows: "unchanged: true\n" + reused},

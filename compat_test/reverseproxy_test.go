@@ -51,15 +51,15 @@ func TestReverseProxyIsTheSame(t *testing.T) {
 	talk := func(s *session) {
 		stream := s.upgrade(askUpgrade)
 		defer stream.Close()
-		s.hear(stream, len("hello"))
+		s.readFull(stream, len("hello"))
 		s.pingPong(stream, stream)
 	}
 	leave := func(s *session) {
 		resp := s.open(s.request("GET", nil))
-		s.awaitCue()
-		s.hear(resp.Body, len("data: 1\n\n"))
+		s.awaitServer()
+		s.readFull(resp.Body, len("data: 1\n\n"))
 		resp.Body.Close()
-		s.awaitCue()
+		s.awaitServer()
 	}
 	upload := proxy("upload", nil, twice("POST", inMemory("abc")), gotOK+"…"+reused+"…\r\n\r\nabcPOST")
 	upload.racy = false
@@ -68,10 +68,10 @@ func TestReverseProxyIsTheSame(t *testing.T) {
 		proxy("trailers", answer(typed+"Transfer-Encoding: chunked\r\nTrailer: A\r\n\r\n"+chunk("ok")+"0\r\nA: 1\r\nB: 2\r\n\r\n"), twice("GET", nil),
 			`trailer=map["A":[]]…`+gotOK+`; trailer=map["A":["1"] "B":["2"]]…`+reused),
 		proxy("1xx", answer(earlyHints+"HTTP/1.1 102 Busy\r\n\r\n"+wiretest.OK), note1xx, `got 103 map["Link":["</a.css>"]]`+"\ngot 102 map[]\n…"+gotOK),
-		proxy("event stream", answerInParts(events+chunk("data: 1\n\n"), chunk("data: 2\n\n"), lastChunk), readsAsNudged(3),
+		proxy("event stream", answerInParts(events+chunk("data: 1\n\n"), chunk("data: 2\n\n"), lastChunk), readsEachPart(3),
 			`read "data: 1\n\n": no error…read "data: 2\n\n": no error…read "": EOF…`+reused),
-		proxy("a listener that leaves frees the backend", stallAfter(events+chunk("data: 1\n\n")), leave, `heard "data: 1\n\n"`),
-		proxy("upgrade", echoAfter(switching+"hello"), talk, `response 101…heard "hello"…heard "ping 2"…Upgrade: echo`),
+		proxy("a listener that leaves frees the backend", stallAfter(events+chunk("data: 1\n\n")), leave, `received "data: 1\n\n"`),
+		proxy("upgrade", echoAfter(switching+"hello"), talk, `response 101…received "hello"…received "ping 2"…Upgrade: echo`),
 		proxy("gzip passes through", answer(sized(typed+"Content-Encoding: gzip\r\n", gzipped("ok"))), plainGet, "uncompressed=true…"+gotOK),
 		proxy("a cut body stays cut", answerAndClose(events+chunk("ok")), plainGet, `body "ok": unexpected EOF`),
 		proxy("a broken backend gives 502", answerAndClose("nonsense\r\n"), plainGet, "response 502"),

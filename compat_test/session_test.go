@@ -32,22 +32,22 @@ type session struct {
 	margin    time.Duration                     // for what must happen in time; see scenario.rerun
 	hung      context.Context                   // ends if the run outlasts patience
 
-	dials    atomic.Int32
-	ended    chan *peer
-	cues     chan struct{} // from the server to the client
-	nudges   chan struct{} // from the client to the server
-	bodies   []*countedBody
-	uploaded bool
+	dials      atomic.Int32
+	ended      chan *peer
+	fromServer chan struct{} // signals to the client
+	fromClient chan struct{} // signals to the server
+	bodies     []*countedBody
+	uploaded   bool
 
 	notes, dialed, writeEvents, readEvents journal
 }
 
-// run plays the scenario once. slowUpload tells that it sent a request body, and
+// run runs the scenario once. slowUpload tells that it sent a request body, and
 // took long enough to have missed uploadWait.
 func (sc scenario) run(t *testing.T, l *link, via side, margin time.Duration) (_ transcript, slowUpload bool) {
 	s := &session{
 		t: t, link: l, listener: l.newListener(t), margin: margin, ctx: context.Background(), origin: "http://origin.test",
-		ended: make(chan *peer, 64), cues: make(chan struct{}, 64), nudges: make(chan struct{}, 64),
+		ended: make(chan *peer, 64), fromServer: make(chan struct{}, 64), fromClient: make(chan struct{}, 64),
 	}
 	if l.https() {
 		s.origin = "https://origin.test"
@@ -56,7 +56,7 @@ func (sc scenario) run(t *testing.T, l *link, via side, margin time.Duration) (_
 		s.ctx = httptrace.WithClientTrace(t.Context(), traceInto(&s.writeEvents, &s.readEvents))
 	}
 	defer s.limitTime()()
-	wiretest.ServeOn(t, s.listener, nil, func(c *wiretest.Conn) { s.host(c, sc.serve) })
+	wiretest.ServeOn(t, s.listener, nil, func(c *wiretest.Conn) { s.serve(c, sc.serve) })
 	s.transport = via(s.settings(sc.tune))
 	defer s.transport.CloseIdleConnections()
 	if sc.act == nil {
@@ -146,14 +146,14 @@ func await[T any](t *testing.T, event <-chan T, what string) (value T) {
 	return value
 }
 
-func (s *session) awaitCue() { await(s.t, s.cues, "the server's cue") }
-func (s *session) nudge()    { s.nudges <- struct{}{} }
+func (s *session) awaitServer()  { await(s.t, s.fromServer, "the server's signal") }
+func (s *session) signalServer() { s.fromClient <- struct{}{} }
 
-// onCue runs f on another goroutine, once the server gives its cue.
-func (s *session) onCue(f func()) {
+// onServerSignal runs f on another goroutine, once the server signals.
+func (s *session) onServerSignal(f func()) {
 	go func() {
 		select {
-		case <-s.cues:
+		case <-s.fromServer:
 			f()
 		case <-s.t.Context().Done():
 		}

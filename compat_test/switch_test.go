@@ -62,12 +62,12 @@ func TestUpgradesAreTheSame(t *testing.T) {
 	talk := func(edits ...edit) func(*session) {
 		return func(s *session) {
 			stream := s.upgrade(edits...)
-			s.hear(stream, len("hello"))
+			s.readFull(stream, len("hello"))
 			s.pingPong(stream, stream)
 			s.note("close: %s", describeError(stream.Close()))
 		}
 	}
-	const talked = `writable=true…heard "hello"…heard "ping 2"`
+	const talked = `writable=true…received "hello"…received "ping 2"`
 	compare(t, []scenario{
 		{name: "bytes behind the head come first", serve: echoAfter(switching + "hello"), act: talk(askUpgrade), shows: talked},
 		{name: "after a 1xx", serve: echoAfter(earlyHints + switching + "hello"), act: talk(askUpgrade), shows: talked},
@@ -79,7 +79,7 @@ func TestUpgradesAreTheSame(t *testing.T) {
 		reply("no Upgrade field", "HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\n\r\n", "writable=false…"+notReused),
 		reply("no Connection field", "HTTP/1.1 101 Switching\r\nUpgrade: echo\r\n\r\n", "writable=false…"+notReused),
 		{name: "refused", act: twice("GET", nil, askUpgrade), shows: "writable=false…" + reused},
-		{name: "outlives its context", serve: echoAfter(switching), shows: `heard "ping 2"`, act: func(s *session) {
+		{name: "outlives its context", serve: echoAfter(switching), shows: `received "ping 2"`, act: func(s *session) {
 			ctx, cancel := context.WithCancel(s.ctx)
 			stream := s.upgrade(askUpgrade, under(ctx))
 			cancel()
@@ -96,7 +96,7 @@ func TestUpgradesAreTheSame(t *testing.T) {
 			err := stream.(interface{ CloseWrite() error }).CloseWrite()
 			s.note("CloseWrite: %s", describeError(err))
 			if err == nil {
-				s.hear(stream, len("bye"))
+				s.readFull(stream, len("bye"))
 			}
 		}},
 	})
@@ -107,7 +107,7 @@ func TestConnectThroughRoundTripIsTheSame(t *testing.T) {
 		p.Head()
 		p.Send(status200 + "\r\n")
 		io.CopyN(p, p.R, 3*int64(len("ping 0")))
-		p.awaitNudge()
+		p.awaitClient()
 	}
 	connect := func(name, target string, edits ...edit) scenario {
 		return scenario{name: name, serve: answerAndClose(status200 + "\r\nok"), act: once("CONNECT", nil, edits...),
@@ -118,7 +118,7 @@ func TestConnectThroughRoundTripIsTheSame(t *testing.T) {
 		connect("to Request.Host", "far.test:22", path(""), hostField("far.test:22")),
 		connect("to Opaque", "far.test:23", path(""), opaque("far.test:23")),
 		connect("with a path", "/rpc", path("/rpc")),
-		{name: "both ways", racy: true, serve: tunnel, act: converse("CONNECT", (*session).nudge, path("")), shows: `writable=false…heard "ping 2"`},
+		{name: "both ways", racy: true, serve: tunnel, act: converse("CONNECT", (*session).signalServer, path("")), shows: `writable=false…received "ping 2"`},
 		{name: "refused", serve: answer(sized("HTTP/1.1 403 No\r\nConnection: close\r\n", "ok")), act: once("CONNECT", nil, path("")), shows: "response 403…" + gotOK},
 		{name: "with a path, framing counts", serve: answer(sized(status200+"Connection: close\r\n", "ok")), act: once("CONNECT", nil, path("/rpc")), shows: "length=2…" + gotOK},
 	})

@@ -13,7 +13,7 @@ import (
 
 var https = scheme("https")
 
-// overTLS remarks on the handshake, then answers with "ok". adjust may be nil.
+// overTLS notes the handshake, then answers with "ok". adjust may be nil.
 func overTLS(adjust func(*tls.Config)) func(*peer) {
 	return func(p *peer) {
 		config := testcert.Server()
@@ -29,7 +29,7 @@ func overTLS(adjust func(*tls.Config)) func(*peer) {
 			p.wire.Reset()
 			return
 		}
-		p.remark("TLS for %q with %d certificates", layer.ConnectionState().ServerName, len(layer.ConnectionState().PeerCertificates))
+		p.annotate("TLS for %q with %d certificates", layer.ConnectionState().ServerName, len(layer.ConnectionState().PeerCertificates))
 		answerOK(p)
 	}
 }

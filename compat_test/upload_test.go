@@ -146,28 +146,28 @@ func TestSmallRequestsTakeOneWrite(t *testing.T) {
 
 func TestUploadsFlowAsTheyAreRead(t *testing.T) {
 	compare(t, []scenario{
-		{name: "chunked", serve: cueAtEachStep, act: feedOnCue("POST", -1), shows: gotOK},
-		{name: "sized", serve: cueAtEachStep, act: feedOnCue("POST", 2), shows: gotOK},
-		{name: "after the probe gives up", serve: cueAtEachStep, act: feedOnCue("GET", -1), shows: gotOK + "…" + saysChunked},
+		{name: "chunked", serve: signalAtEachStep, act: feedOnSignal("POST", -1), shows: gotOK},
+		{name: "sized", serve: signalAtEachStep, act: feedOnSignal("POST", 2), shows: gotOK},
+		{name: "after the probe gives up", serve: signalAtEachStep, act: feedOnSignal("GET", -1), shows: gotOK + "…" + saysChunked},
 	})
 }
 
-// cueAtEachStep gives a cue for the head and for each byte of the body.
-func cueAtEachStep(p *peer) {
+// signalAtEachStep signals the client for the head and for each byte of the body.
+func signalAtEachStep(p *peer) {
 	req := p.Head()
 	for err := error(nil); req != nil && err == nil; _, err = io.ReadFull(req.Body, make([]byte, 1)) {
-		p.cue()
+		p.signalClient()
 	}
 	p.Send(wiretest.OK)
 	p.AwaitClose()
 }
 
-func feedOnCue(method string, size int64) func(*session) {
+func feedOnSignal(method string, size int64) func(*session) {
 	return func(s *session) {
 		data := iotest.OneByteReader(strings.NewReader("ab"))
 		s.fetch(s.request(method, s.counted(readFunc(func(p []byte) (int, error) {
 			select {
-			case <-s.cues:
+			case <-s.fromServer:
 				return data.Read(p)
 			case <-time.After(patience):
 				return 0, errMine
