@@ -32,7 +32,7 @@ func offerCertificate(c *silkpool.Config, _ *slowwire.Link) {
 }
 
 // refusals are real servers that end the handshake over the client's certificate.
-var refusals = map[string]scene{
+var refusals = map[string]scenario{
 	"none offered": {serverTLS: func(c *tls.Config) { c.ClientAuth = tls.RequireAnyClientCert }},
 	"unknown issuer": {config: offerCertificate, serverTLS: func(c *tls.Config) {
 		c.ClientAuth, c.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
@@ -52,7 +52,7 @@ func TestARefusedCertificateIsProvedInTLS13(t *testing.T) {
 				eventually(t, "a proof after a write", func() bool {
 					sc := sc
 					sc.setting = setting{tls13, b, false}
-					o := sc.play(t)
+					o := sc.run(t)
 					if o.err == nil {
 						t.Fatalf("%v; want a failure", o)
 					}
@@ -69,7 +69,7 @@ func TestARefusedCertificateIsNotSentInTLS12(t *testing.T) {
 		parallel(t, name, func(t *testing.T) {
 			sc.setting = setting{tls12, small, false}
 			ctx, receipt := silkpool.WithReceipt(t.Context())
-			if _, err := sc.set(t).send(ctx); err == nil || !receipt.NotSent() || !receipt.Unprocessed() {
+			if _, err := sc.start(t).send(ctx); err == nil || !receipt.NotSent() || !receipt.Unprocessed() {
 				t.Errorf("error %v, NotSent %t, Unprocessed %t; want a failure and both", err, receipt.NotSent(), receipt.Unprocessed())
 			}
 		})
@@ -83,9 +83,9 @@ func alerting(t *testing.T, records, alert byte) server {
 }
 
 // expectAlert checks that the alert arrived intact, and what it proved.
-func expectAlert(t *testing.T, sc scene, alert byte, proves bool) {
+func expectAlert(t *testing.T, sc scenario, alert byte, proves bool) {
 	t.Helper()
-	o := sc.play(t)
+	o := sc.run(t)
 	if want := "remote error: " + tls.AlertError(alert).Error(); o.err == nil || !strings.Contains(o.err.Error(), want) {
 		t.Fatalf("%v; want %q", o, want)
 	}
@@ -101,7 +101,7 @@ func TestOnlyAlertsAboutTheCertificateProve(t *testing.T) {
 		10: false, 20: false, 40: false, 41: false, 47: false, 49: false, 51: false, 80: false, 113: false, 115: false, 120: false,
 	} {
 		parallel(t, fmt.Sprint(alert), func(t *testing.T) {
-			expectAlert(t, scene{setting: setting{tls13, small, false}, serverTLS: askForCertificate, server: alerting(t, 0, alert)}, alert, proves)
+			expectAlert(t, scenario{setting: setting{tls13, small, false}, serverTLS: askForCertificate, server: alerting(t, 0, alert)}, alert, proves)
 		})
 	}
 }
@@ -111,13 +111,13 @@ func TestACertificateAlertProvesNothingElsewhere(t *testing.T) {
 	const alert = alertBadCertificate
 	first, later := setting{tls13, small, false}, setting{tls13, small, true}
 	parallel(t, "no certificate was asked for", func(t *testing.T) {
-		expectAlert(t, scene{setting: first, serverTLS: askForNothing, config: offerCertificate, server: alerting(t, 0, alert)}, alert, false)
+		expectAlert(t, scenario{setting: first, serverTLS: askForNothing, config: offerCertificate, server: alerting(t, 0, alert)}, alert, false)
 	})
 	parallel(t, "on a later request", func(t *testing.T) {
-		expectAlert(t, scene{setting: later, serverTLS: askForCertificate, server: alerting(t, 1, alert)}, alert, false)
+		expectAlert(t, scenario{setting: later, serverTLS: askForCertificate, server: alerting(t, 1, alert)}, alert, false)
 	})
 	parallel(t, "after an interim response", func(t *testing.T) {
-		expectAlert(t, scene{setting: first, serverTLS: askForCertificate, server: server{
+		expectAlert(t, scenario{setting: first, serverTLS: askForCertificate, server: server{
 			then: []step{readAll, send("HTTP/1.1 103 Early Hints\r\n\r\n"), sendAlertAfter(t, 1, alert), awaitClose},
 		}}, alert, false)
 	})
@@ -126,11 +126,11 @@ func TestACertificateAlertProvesNothingElsewhere(t *testing.T) {
 // A body that is read from another connection can fail with that connection's alert.
 func TestAnAlertFromTheRequestBodyProvesNothing(t *testing.T) {
 	t.Parallel()
-	foreign := scene{setting: setting{tls13, small, false}, serverTLS: askForCertificate, server: alerting(t, 0, alertBadCertificate)}.play(t).err
+	foreign := scenario{setting: setting{tls13, small, false}, serverTLS: askForCertificate, server: alerting(t, 0, alertBadCertificate)}.run(t).err
 	var alert *net.OpError
 	if !errors.As(foreign, &alert) {
 		t.Fatalf("got %v, want an alert", foreign)
 	}
 	failing := body{"failing", func() io.Reader { return io.MultiReader(large.open(), iotest.ErrReader(alert)) }}
-	expectMaybe(t, scene{setting: setting{tls13, failing, false}, serverTLS: askForCertificate, server: server{then: []step{readAll}}})
+	expectMaybe(t, scenario{setting: setting{tls13, failing, false}, serverTLS: askForCertificate, server: server{then: []step{readAll}}})
 }

@@ -27,7 +27,7 @@ func TestAServerThatReadIsNeverCleared(t *testing.T) {
 	for name, server := range readers {
 		parallel(t, name, func(t *testing.T) {
 			inEverySetting(t, func(t *testing.T, in setting) {
-				if o := expectMaybe(t, scene{setting: in, server: server}); !o.saw || o.err == nil {
+				if o := expectMaybe(t, scenario{setting: in, server: server}); !o.saw || o.err == nil {
 					t.Errorf("%v; want a failure after the server read", o)
 				}
 			})
@@ -49,7 +49,7 @@ func TestAResetThatAWriteTakesIsNoCleanClose(t *testing.T) {
 			for _, b := range []body{large, endless} {
 				parallel(t, name+","+p.name+","+b.name, func(t *testing.T) {
 					for range 20 { // the scheduler picks the call
-						expectMaybe(t, scene{setting: setting{p, b, true}, server: server, roundTrip: roundTrip / 10})
+						expectMaybe(t, scenario{setting: setting{p, b, true}, server: server, roundTrip: roundTrip / 10})
 					}
 				})
 			}
@@ -61,7 +61,7 @@ func TestAServerThatAskedForTheBodyIsNeverCleared(t *testing.T) {
 	t.Parallel()
 	asks := server{crossing: []step{loseAcks}, then: []step{readStart, send("HTTP/1.1 100 Continue\r\n\r\n"), hangUp}}
 	inEverySetting(t, func(t *testing.T, in setting) {
-		expectMaybe(t, scene{setting: in, server: asks, request: expectContinue})
+		expectMaybe(t, scenario{setting: in, server: asks, request: expectContinue})
 	})
 }
 
@@ -76,7 +76,7 @@ func TestPartOfTheProofIsNotEnough(t *testing.T) {
 		"a whole response":        {crossing: []step{send("HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n"), hangUp}, closes: true},
 	} {
 		parallel(t, name, func(t *testing.T) {
-			inEveryProtocol(t, func(t *testing.T, in setting) { expectMaybe(t, scene{setting: in, server: server}) })
+			inEveryProtocol(t, func(t *testing.T, in setting) { expectMaybe(t, scenario{setting: in, server: server}) })
 		})
 	}
 }

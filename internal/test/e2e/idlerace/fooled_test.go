@@ -6,10 +6,10 @@ import "testing"
 
 // The documentation names the ways to fool the proof. These tests keep it exact.
 
-func expectFooled(t *testing.T, sc scene) {
+func expectFooled(t *testing.T, sc scenario) {
 	t.Helper()
 	eventually(t, "Unprocessed for a request that the server read", func() bool {
-		o := sc.play(t)
+		o := sc.run(t)
 		return o.unprocessed && o.saw
 	})
 }
@@ -17,7 +17,7 @@ func expectFooled(t *testing.T, sc scene) {
 func TestFooledByAServerThatHalfClosesReadsAndResetsBeforeItAcknowledges(t *testing.T) {
 	t.Parallel()
 	inEveryProtocol(t, func(t *testing.T, in setting) {
-		expectFooled(t, scene{setting: in, server: server{
+		expectFooled(t, scenario{setting: in, server: server{
 			crossing: []step{halfClose, loseAcks}, closes: true, then: []step{readAll, reset},
 		}})
 	})
@@ -26,14 +26,14 @@ func TestFooledByAServerThatHalfClosesReadsAndResetsBeforeItAcknowledges(t *test
 // The server's kernel does the resetting here, when more of the body arrives.
 func TestFooledByAServerThatHalfClosesReadsAndClosesBeforeItAcknowledges(t *testing.T) {
 	t.Parallel()
-	expectFooled(t, scene{setting: setting{plain, streamed, true}, server: server{
+	expectFooled(t, scenario{setting: setting{plain, streamed, true}, server: server{
 		crossing: []step{halfClose, loseAcks}, closes: true, then: []step{readStart, hangUp},
 	}})
 }
 
 func TestFooledByHAProxyThatResetsSoonAfterAHalfClose(t *testing.T) {
 	t.Parallel()
-	expectFooled(t, scene{
+	expectFooled(t, scenario{
 		setting:   setting{plain, small, true},
 		server:    server{crossing: []step{halfClose, loseAcks}, closes: true, then: []step{readAll, awaitClose}},
 		relay:     haproxy("option nolinger\ntimeout client-fin 20ms"),
@@ -43,7 +43,7 @@ func TestFooledByHAProxyThatResetsSoonAfterAHalfClose(t *testing.T) {
 
 func TestFooledByAServerThatReadsAndThenRefusesTheCertificate(t *testing.T) {
 	t.Parallel()
-	expectFooled(t, scene{
+	expectFooled(t, scenario{
 		setting:   setting{tls13, small, false},
 		serverTLS: askForCertificate,
 		server:    server{then: []step{readAll, sendAlert(t, alertBadCertificate)}},

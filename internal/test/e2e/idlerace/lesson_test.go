@@ -17,7 +17,7 @@ const (
 )
 
 // limitInForce makes a request, so that the origin holds a slot and shows in Stats.
-func (s *stage) limitInForce() time.Duration {
+func (s *fixture) limitInForce() time.Duration {
 	s.t.Helper()
 	s.link.Lose(nil)
 	_, err := s.post(s.t.Context(), s.url, nil)
@@ -35,7 +35,7 @@ func TestAClosedIdleConnectionTeachesItsLimit(t *testing.T) {
 		parallel(t, name, func(t *testing.T) {
 			inEveryProtocol(t, func(t *testing.T, in setting) {
 				start := time.Now()
-				s := scene{setting: in, server: server, idle: idleAtClose}.set(t)
+				s := scenario{setting: in, server: server, idle: idleAtClose}.start(t)
 				if _, err := s.send(t.Context()); !errors.Is(err, silkpool.ErrReusedConnClosed) {
 					t.Fatalf("got %v, want ErrReusedConnClosed", err)
 				}
@@ -58,15 +58,15 @@ func TestAClosedIdleConnectionTeachesItsLimit(t *testing.T) {
 func TestOtherFailuresTeachNothing(t *testing.T) {
 	t.Parallel()
 	reused := setting{plain, small, true}
-	for name, sc := range map[string]scene{
+	for name, sc := range map[string]scenario{
 		"idle for a moment": {setting: reused, server: closesFirst},
 		"a new connection":  {setting: setting{plain, small, false}, server: closesFirst},
 		"a broken response": {setting: reused, idle: idleAtClose, server: server{then: []step{readAll, send("HTTP/1.1 2")}}},
 	} {
 		parallel(t, name, func(t *testing.T) {
 			eventually(t, "the default limit after a failure", func() bool {
-				s := sc.set(t)
-				return s.play(t.Context()).err != nil && s.limitInForce() == defaultIdleLimit
+				s := sc.start(t)
+				return s.run(t.Context()).err != nil && s.limitInForce() == defaultIdleLimit
 			})
 		})
 	}

@@ -12,15 +12,15 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-var crossedPOST = scene{setting: setting{plain, small, true}, server: closesFirst}
+var crossedPOST = scenario{setting: setting{plain, small, true}, server: closesFirst}
 
 // proveUnder makes a request that its own Receipt proves, under a context from
 // nest. Each try calls nest anew.
-func proveUnder(t *testing.T, nest func(*stage) context.Context) {
+func proveUnder(t *testing.T, nest func(*fixture) context.Context) {
 	t.Helper()
 	eventually(t, "a proof", func() bool {
-		s := crossedPOST.set(t)
-		return s.play(nest(s)).unprocessed
+		s := crossedPOST.start(t)
+		return s.run(nest(s)).unprocessed
 	})
 }
 
@@ -33,7 +33,7 @@ func TestAReceiptWithoutARequestProvesNothing(t *testing.T) {
 func TestAnOuterReceiptHearsTheProof(t *testing.T) {
 	t.Parallel()
 	var outer *silkpool.Receipt
-	proveUnder(t, func(*stage) (ctx context.Context) {
+	proveUnder(t, func(*fixture) (ctx context.Context) {
 		ctx, outer = silkpool.WithReceipt(t.Context())
 		return ctx
 	})
@@ -56,8 +56,8 @@ func TestAnOuterReceiptNeedsEveryRequestCleared(t *testing.T) {
 			parallel(t, name+" "+order, func(t *testing.T) {
 				var ctx context.Context
 				var outer *silkpool.Receipt
-				var last *stage
-				proveUnder(t, func(s *stage) context.Context {
+				var last *fixture
+				proveUnder(t, func(s *fixture) context.Context {
 					ctx, outer = silkpool.WithReceipt(t.Context())
 					last = s
 					if order == "before" {
@@ -80,8 +80,8 @@ func TestARequestInFlightWithholdsTheProof(t *testing.T) {
 	t.Parallel()
 	var ctx context.Context
 	var outer *silkpool.Receipt
-	var last *stage
-	proveUnder(t, func(s *stage) context.Context {
+	var last *fixture
+	proveUnder(t, func(s *fixture) context.Context {
 		ctx, outer = silkpool.WithReceipt(t.Context())
 		last = s
 		return ctx
@@ -98,7 +98,7 @@ func TestARequestInFlightWithholdsTheProof(t *testing.T) {
 func TestAProofForTheSecondHopDoesNotClearTheFirst(t *testing.T) {
 	t.Parallel()
 	eventually(t, "a proof for the second hop", func() bool {
-		s := crossedPOST.set(t)
+		s := crossedPOST.start(t)
 		first := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 307 Go On\r\nLocation: "+s.url+"\r\nContent-Length: 0\r\n\r\n"))
 		var hop *silkpool.Receipt
 		s.client.CheckRedirect = func(req *http.Request, _ []*http.Request) error {
@@ -118,7 +118,7 @@ func TestAProofForTheSecondHopDoesNotClearTheFirst(t *testing.T) {
 // Client.Timeout replaces the request's context, and would replace the error.
 func TestTheProofPassesThroughClientTimeout(t *testing.T) {
 	t.Parallel()
-	proveUnder(t, func(s *stage) context.Context {
+	proveUnder(t, func(s *fixture) context.Context {
 		s.client.Timeout = patience
 		return t.Context()
 	})

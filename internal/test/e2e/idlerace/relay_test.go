@@ -99,7 +99,7 @@ func TestAServerBehindARelayIsNeverClearedWrongly(t *testing.T) {
 		for _, name := range []string{"reads all, closes", "reads the start, resets", "half-closes, reads on"} {
 			parallel(t, relayName+","+name, func(t *testing.T) {
 				inEverySetting(t, func(t *testing.T, in setting) {
-					if o := (scene{setting: in, server: readers[name], relay: relay}).play(t); o.unprocessed && o.saw {
+					if o := (scenario{setting: in, server: readers[name], relay: relay}).run(t); o.unprocessed && o.saw {
 						t.Errorf("%v; that is a double charge", o)
 					}
 				})
@@ -111,6 +111,6 @@ func TestAServerBehindARelayIsNeverClearedWrongly(t *testing.T) {
 func TestACrossingCloseIsProvedThroughARelayThatClosesToo(t *testing.T) {
 	t.Parallel()
 	inEveryProtocol(t, func(t *testing.T, in setting) {
-		expectProved(t, scene{setting: in, server: closesFirst, relay: goRelay(noGreeting, (*net.TCPConn).Close)})
+		expectProved(t, scenario{setting: in, server: closesFirst, relay: goRelay(noGreeting, (*net.TCPConn).Close)})
 	})
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// Each test here plays a crossing that is proved on a direct TCP connection.
+// Each test here has a crossing that is proved on a direct TCP connection.
 
 // wrapped shows every method of the socket, but might do anything in them.
 type wrapped struct{ *net.TCPConn }
@@ -33,7 +33,7 @@ func TestAWrappedConnectionGivesMaybe(t *testing.T) {
 		}
 	}
 	inEveryProtocol(t, func(t *testing.T, in setting) {
-		expectMaybe(t, scene{setting: in, server: closesFirst, config: wrap})
+		expectMaybe(t, scenario{setting: in, server: closesFirst, config: wrap})
 	})
 }
 
@@ -45,13 +45,13 @@ func TestDialTLSContextGivesMaybe(t *testing.T) {
 	inEveryProtocol(t, func(t *testing.T, in setting) {
 		if in.protocol == plain {
 			// The dialer of an https URL may well return a bare socket.
-			expectMaybe(t, scene{setting: setting{plain, small, false}, server: closesFirst,
+			expectMaybe(t, scenario{setting: setting{plain, small, false}, server: closesFirst,
 				config:  func(c *silkpool.Config, _ *slowwire.Link) { c.DialTLSContext = new(net.Dialer).DialContext },
 				request: func(req *http.Request) { req.URL.Scheme = "https" },
 			})
 			return
 		}
-		expectMaybe(t, scene{setting: in, server: closesFirst, config: dialTLS})
+		expectMaybe(t, scenario{setting: in, server: closesFirst, config: dialTLS})
 	})
 }
 
@@ -61,13 +61,13 @@ func TestMultipathTCPGivesMaybe(t *testing.T) {
 		var dialer net.Dialer
 		dialer.SetMultipathTCP(true)
 		var multipath bool
-		s := scene{
+		s := scenario{
 			setting: in,
 			// Multipath TCP closes by an option on an acknowledgement, and sends its FIN later.
 			server: server{crossing: []step{func(p *peer) { multipath, _ = p.tcp().MultipathTCP() }, hangUp}},
 			config: func(c *silkpool.Config, _ *slowwire.Link) { c.DialContext = dialer.DialContext },
 		}
-		o := s.play(t)
+		o := s.run(t)
 		if !multipath {
 			t.Skip("this kernel has no Multipath TCP")
 		}
@@ -115,7 +115,7 @@ func TestAProxiedRouteGivesMaybe(t *testing.T) {
 		"SOCKS, TLS":   {"socks5", tls12, acceptSOCKS},
 	} {
 		parallel(t, name, func(t *testing.T) {
-			expectMaybe(t, scene{
+			expectMaybe(t, scenario{
 				setting: setting{route.protocol, small, true},
 				server:  closesFirst,
 				relay:   goRelay(route.greet, (*net.TCPConn).Close),

@@ -21,8 +21,8 @@ const (
 
 // neverResets is a crossing close whose reset is lost, so that the wait runs out.
 // onCross runs just before the client writes.
-func neverResets(in setting, onCross func()) scene {
-	return scene{setting: in, roundTrip: longTrip, server: server{
+func neverResets(in setting, onCross func()) scenario {
+	return scenario{setting: in, roundTrip: longTrip, server: server{
 		crossing: []step{loseResets, hangUp, func(*peer) { onCross() }}, closes: true,
 	}}
 }
@@ -31,7 +31,7 @@ func neverResets(in setting, onCross func()) scene {
 func timeAfterClose(ctx context.Context, t *testing.T, in setting) time.Duration {
 	t.Helper()
 	var wrote time.Time
-	_, err := neverResets(in, func() { wrote = time.Now() }).set(t).send(ctx)
+	_, err := neverResets(in, func() { wrote = time.Now() }).start(t).send(ctx)
 	if !errors.Is(err, silkpool.ErrReusedConnClosed) {
 		t.Fatalf("got %v, want ErrReusedConnClosed", err)
 	}
@@ -64,16 +64,16 @@ func TestWithoutAReceiptNothingWaits(t *testing.T) {
 func TestTheWaitEndsWhenTheResetArrives(t *testing.T) {
 	t.Parallel()
 	eventually(t, "a proof within about a round trip", func() bool {
-		s := scene{setting: setting{plain, small, true}, server: closesFirst, roundTrip: longTrip}.set(t)
+		s := scenario{setting: setting{plain, small, true}, server: closesFirst, roundTrip: longTrip}.start(t)
 		start := time.Now()
-		return s.play(t.Context()).unprocessed && time.Since(start) < longTrip*3/2
+		return s.run(t.Context()).unprocessed && time.Since(start) < longTrip*3/2
 	})
 }
 
 // interruptWait calls interrupt halfway through the wait, and reports what held then.
 func interruptWait(ctx context.Context, t *testing.T, in setting, interrupt func(*silkpool.Transport)) (o outcome, heldSlot, prompt bool) {
 	t.Helper()
-	var s *stage
+	var s *fixture
 	var at time.Time
 	interrupted := make(chan struct{})
 	s = neverResets(in, func() {
@@ -82,8 +82,8 @@ func interruptWait(ctx context.Context, t *testing.T, in setting, interrupt func
 			heldSlot, at = s.transport.Counts().Leased == 1, time.Now()
 			interrupt(s.transport)
 		})
-	}).set(t)
-	o = s.play(ctx)
+	}).start(t)
+	o = s.run(ctx)
 	returned := time.Now()
 	if !await(t, interrupted, "the interruption") {
 		t.FailNow()

@@ -20,9 +20,9 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// scene is one request that meets one misbehaving server. Only setting and
+// scenario is one request that meets one misbehaving server. Only setting and
 // server are required.
-type scene struct {
+type scenario struct {
 	setting
 	server server
 
@@ -34,9 +34,9 @@ type scene struct {
 	request   func(*http.Request)
 }
 
-// stage is a scene whose server is up, and whose connection is idle if it is to be reused.
-type stage struct {
-	scene
+// fixture is a scenario whose server is up, and whose connection is idle if it is to be reused.
+type fixture struct {
+	scenario
 	t         *testing.T
 	link      *slowwire.Link
 	url       string
@@ -66,19 +66,19 @@ func (o outcome) String() string {
 		o.status, o.err, o.unprocessed, o.notSent, o.saw)
 }
 
-// play runs the scene under a Receipt.
-func (sc scene) play(t *testing.T) outcome {
+// run runs the scenario under a Receipt.
+func (sc scenario) run(t *testing.T) outcome {
 	t.Helper()
-	return sc.set(t).play(t.Context())
+	return sc.start(t).run(t.Context())
 }
 
-func (sc scene) set(t *testing.T) *stage {
+func (sc scenario) start(t *testing.T) *fixture {
 	t.Helper()
 	if sc.roundTrip == 0 {
 		sc.roundTrip = roundTrip
 	}
-	s := &stage{
-		scene: sc, t: t, link: slowwire.TestLink(t, sc.roundTrip),
+	s := &fixture{
+		scenario: sc, t: t, link: slowwire.TestLink(t, sc.roundTrip),
 		ready: make(chan struct{}), mayCross: make(chan struct{}), crossed: make(chan struct{}),
 		returned: make(chan struct{}), served: make(chan struct{}),
 	}
@@ -101,7 +101,7 @@ func listen(t *testing.T, addr string) net.Listener {
 	return ln
 }
 
-func (s *stage) startServer() {
+func (s *fixture) startServer() {
 	var config *tls.Config
 	s.url = "http://" + s.link.DialAddr
 	if s.protocol != plain {
@@ -121,7 +121,7 @@ func (s *stage) startServer() {
 	s.origin = wiretest.ServeOn(s.t, ln, config, s.serve)
 }
 
-func (s *stage) makeClient() {
+func (s *fixture) makeClient() {
 	config := silkpool.Config{TLSClientConfig: testcert.Client()}
 	config.TLSClientConfig.ServerName = "origin.test"
 	if s.config != nil {
@@ -133,7 +133,7 @@ func (s *stage) makeClient() {
 }
 
 // serve runs the server's steps on the first connection, and answers "ok" on the others.
-func (s *stage) serve(c *wiretest.Conn) {
+func (s *fixture) serve(c *wiretest.Conn) {
 	if c.N > 1 {
 		wiretest.Reply(wiretest.OK)(c)
 		return
@@ -161,7 +161,7 @@ func (s *stage) serve(c *wiretest.Conn) {
 }
 
 // cross keeps the client from writing until the server's crossing steps are on the wire.
-func (s *stage) cross() {
+func (s *fixture) cross() {
 	if !await(s.t, s.ready, "the server to be ready") {
 		return
 	}
@@ -174,18 +174,18 @@ func (s *stage) cross() {
 }
 
 // withCrossing makes a request cross once it has its connection.
-func (s *stage) withCrossing(ctx context.Context) context.Context {
+func (s *fixture) withCrossing(ctx context.Context) context.Context {
 	cross := sync.OnceFunc(s.cross)
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { cross() }})
 }
 
 // send makes the request under test.
-func (s *stage) send(ctx context.Context) (status int, err error) {
+func (s *fixture) send(ctx context.Context) (status int, err error) {
 	defer close(s.returned)
 	return s.post(s.withCrossing(ctx), s.url, s.body.open())
 }
 
-func (s *stage) post(ctx context.Context, url string, body io.Reader) (status int, err error) {
+func (s *fixture) post(ctx context.Context, url string, body io.Reader) (status int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, body)
@@ -202,8 +202,8 @@ func (s *stage) post(ctx context.Context, url string, body io.Reader) (status in
 	return resp.StatusCode, err
 }
 
-// play makes the request under test with a new Receipt, and waits for the server to finish.
-func (s *stage) play(ctx context.Context) outcome {
+// run makes the request under test with a new Receipt, and waits for the server to finish.
+func (s *fixture) run(ctx context.Context) outcome {
 	s.t.Helper()
 	ctx, receipt := silkpool.WithReceipt(ctx)
 	var o outcome
@@ -221,11 +221,11 @@ func (s *stage) play(ctx context.Context) outcome {
 }
 
 // expectProved wants a failed request that was written, and yet is proved unprocessed.
-func expectProved(t *testing.T, sc scene) {
+func expectProved(t *testing.T, sc scenario) {
 	t.Helper()
 	eventually(t, "a proof", func() bool {
-		s := sc.set(t)
-		o := s.play(t.Context())
+		s := sc.start(t)
+		o := s.run(t.Context())
 		if o.err == nil || o.notSent || o.saw || s.origin.Accepted() != 1 {
 			t.Fatalf("%v, on %d connections; want one write that fails unseen", o, s.origin.Accepted())
 		}
@@ -234,9 +234,9 @@ func expectProved(t *testing.T, sc scene) {
 }
 
 // expectMaybe wants a request that is not proved unprocessed.
-func expectMaybe(t *testing.T, sc scene) outcome {
+func expectMaybe(t *testing.T, sc scenario) outcome {
 	t.Helper()
-	o := sc.play(t)
+	o := sc.run(t)
 	if o.unprocessed || o.notSent {
 		t.Errorf("%v; want maybe", o)
 	}
