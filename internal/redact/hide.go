@@ -10,8 +10,8 @@ import (
 
 const (
 	placeholder = "REDACTED"
-	// telling is the length from which a match is no coincidence.
-	telling = 8
+	// minMatch is the length from which a match cannot be a coincidence.
+	minMatch = 8
 	// ellipsis ends an excerpt that was cut short.
 	ellipsis = "..."
 	// maxPhrase bounds the work that a peer can cause.
@@ -29,20 +29,21 @@ func (s Secrets) Phrase(text string) string {
 // hide replaces long secrets anywhere in text, and short ones and pieces in the
 // bytes that are marked as the peer's. Our own words may hold those by chance, and
 // to blank them out would give them away.
-func (s Secrets) hide(text string, peers []bool) string {
+func (s Secrets) hide(text string, fromPeer []bool) string {
 	hidden := make([]bool, len(text))
 	mark := func(at, n int) { copy(hidden[at:], slices.Repeat([]bool{true}, n)) }
 	for _, secret := range s {
 		for _, whole := range []string{secret, escaped(secret)} {
 			for at := range occurrences(text, whole) {
-				if len(whole) >= telling || peers[at] && !insideWord(text, at, at+len(whole)) {
+				if len(whole) >= minMatch || fromPeer[at] && !insideWord(text, at, at+len(whole)) {
 					mark(at, len(whole))
 				}
 			}
 		}
 		for _, p := range piecesOf(secret) {
 			for at := range occurrences(text, p.before+p.text+p.after) {
-				if at += len(p.before); peers[at] {
+				at += len(p.before)
+				if fromPeer[at] {
 					mark(at, len(p.text))
 				}
 			}
@@ -66,15 +67,15 @@ type piece struct{ before, text, after string }
 func piecesOf(secret string) (pieces []piece) {
 	for _, whole := range []string{secret, escaped(secret)} {
 		for end := 1; end <= len(whole); end++ {
-			if end < telling {
+			if end < minMatch {
 				pieces = append(pieces, piece{text: whole[:end], after: ellipsis})
 			} else {
-				pieces = append(pieces, piece{text: whole[end-telling : end]})
+				pieces = append(pieces, piece{text: whole[end-minMatch : end]})
 			}
 		}
 	}
 	// A cut inside a rune changes how its first bytes are escaped.
-	for end := 1; end < min(len(secret), telling+utf8.UTFMax); end++ {
+	for end := 1; end < min(len(secret), minMatch+utf8.UTFMax); end++ {
 		pieces = append(pieces, piece{text: escaped(secret[:end]), after: ellipsis})
 	}
 	for word := range strings.FieldsSeq(secret) {
@@ -114,7 +115,8 @@ func occurrences(text, part string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for from := 0; ; from++ {
 			i := strings.Index(text[from:], part)
-			if from += i; i < 0 || !yield(from) {
+			from += i
+			if i < 0 || !yield(from) {
 				return
 			}
 		}

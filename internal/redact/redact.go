@@ -5,6 +5,7 @@ package redact
 import (
 	"encoding/base64"
 	"errors"
+	"net"
 	"net/http"
 	"strings"
 )
@@ -34,7 +35,8 @@ func Authorizations(h http.Header) (lines string) {
 func In(authorizations string) (secrets Secrets) {
 	for line := range strings.Lines(authorizations) {
 		scheme, token, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if token = strings.TrimSpace(token); token == "" {
+		token = strings.TrimSpace(token)
+		if token == "" {
 			token = scheme
 		}
 		secrets = secrets.with(token).with(strings.TrimRight(token, "="))
@@ -63,7 +65,7 @@ func (s Secrets) Header(h http.Header) http.Header {
 	for _, values := range h {
 		for i := range values {
 			for _, secret := range s {
-				if len(secret) >= telling {
+				if len(secret) >= minMatch {
 					values[i] = strings.ReplaceAll(values[i], secret, placeholder)
 				}
 			}
@@ -73,7 +75,8 @@ func (s Secrets) Header(h http.Header) http.Header {
 }
 
 // Error returns err itself unless its text shows a secret. The replacement
-// answers errors.Is and Timeout as err does, but cannot be unwrapped.
+// answers errors.Is and Timeout as err does, and is a net.Error if err is one. It
+// cannot be unwrapped.
 func (s Secrets) Error(err error) error {
 	if err == nil || len(s) == 0 {
 		return err
@@ -84,11 +87,16 @@ func (s Secrets) Error(err error) error {
 		return err
 	}
 	timed, ok := err.(interface{ Timeout() bool })
-	return &redactedError{
+	redacted := &redactedError{
 		text:    text,
 		timeout: ok && timed.Timeout(),
 		is:      func(target error) bool { return errors.Is(err, target) },
 	}
+	if netErr, ok := err.(net.Error); ok {
+		//lint:ignore SA1019 the replacement must answer as the original does
+		return &redactedNetError{redacted, netErr.Temporary()}
+	}
+	return redacted
 }
 
 type redactedError struct {
@@ -100,3 +108,10 @@ type redactedError struct {
 func (e *redactedError) Error() string        { return e.text }
 func (e *redactedError) Timeout() bool        { return e.timeout }
 func (e *redactedError) Is(target error) bool { return e.is(target) }
+
+type redactedNetError struct {
+	*redactedError
+	temporary bool
+}
+
+func (e *redactedNetError) Temporary() bool { return e.temporary }
