@@ -15,11 +15,13 @@ import (
 	"github.com/silkpool/silkpool/internal/redact"
 )
 
-// ConnectError is a proxy's refusal to open a tunnel. The origin was not reached.
+// ConnectError is returned when a proxy answers a CONNECT request with a status
+// other than 2xx. No request was sent to the origin.
 type ConnectError struct {
+	// StatusCode is the status of the proxy's response, such as 407.
 	StatusCode int
-	// Header has the fields of the proxy's reply, Proxy-Authenticate included.
-	// Where one echoes the credentials that were sent, it reads REDACTED.
+	// Header holds the proxy's response headers, including Proxy-Authenticate.
+	// If a value repeats the credentials that were sent, they are replaced by REDACTED.
 	Header http.Header
 
 	reason     string
@@ -27,8 +29,8 @@ type ConnectError struct {
 	authorized bool // the CONNECT had credentials
 }
 
-// Error gives the status and the proxy's reason phrase. For a 407 it also names
-// the proxy, and says where its credentials go.
+// Error returns the status and the proxy's reason phrase. For a 407 it also names
+// the proxy, and says where to set its credentials.
 func (e *ConnectError) Error() string {
 	text := fmt.Sprintf("proxy: CONNECT refused with %d %.200q", e.StatusCode, e.reason)
 	if e.reason == "" {
@@ -54,7 +56,7 @@ func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts C
 	}
 	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: header}
 	secrets := redact.In(redact.Authorizations(header))
-	resp, ahead, err := exchange(conn, req, opts.MaxHeadBytes)
+	resp, ahead, err := roundTripConnect(conn, req, opts.MaxHeadBytes)
 	if err != nil {
 		return nil, secrets.Error(err)
 	}
@@ -79,7 +81,8 @@ func (r Route) connect(ctx context.Context, conn net.Conn, target string, opts C
 func (r Route) connectHeader(ctx context.Context, target string, opts ConnectOptions) (_ http.Header, err error) {
 	given := opts.Header
 	if opts.GetHeader != nil {
-		if given, err = opts.GetHeader(ctx, cloneURL(r.url), target); err != nil {
+		given, err = opts.GetHeader(ctx, cloneURL(r.url), target)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -91,9 +94,10 @@ func (r Route) connectHeader(ctx context.Context, target string, opts ConnectOpt
 	return header, nil
 }
 
-// exchange sends a CONNECT, and returns the reply and the bytes that followed
-// its head in a tunnel. A refusal's Body reads from conn, for the hook's sake.
-func exchange(conn net.Conn, req *http.Request, maxHeadBytes int64) (_ *http.Response, ahead []byte, err error) {
+// roundTripConnect sends a CONNECT. It returns the response, and any bytes of the
+// tunnel that were read with it. A refusal's Body reads from conn, so that the
+// OnResponse hook can read it.
+func roundTripConnect(conn net.Conn, req *http.Request, maxHeadBytes int64) (_ *http.Response, ahead []byte, err error) {
 	var out h1.Request
 	if err := out.Prepare(req, h1.Options{}); err != nil {
 		return nil, nil, err

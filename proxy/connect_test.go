@@ -19,7 +19,7 @@ import (
 func TestASecureOriginIsTunnelledAndCredentialsStayOutside(t *testing.T) {
 	for scheme, serve := range httpProxies {
 		t.Run(scheme, func(t *testing.T) {
-			var w witness
+			var w recorder
 			cfg := through(t, urlOf(scheme, serve(t, w.httpProxy(established)), credentials))
 			cfg.ProxyConnectHeader = http.Header{"Tenant": {"a", "b"}}
 			resp := newClient(t, cfg).wantOK(secureOrigin + "path?q=1")
@@ -44,7 +44,7 @@ func TestConnectNamesTheOriginInASCIIWithItsPort(t *testing.T) {
 		"https://bücher.origin.test/": "xn--bcher-kva.origin.test:443",
 		"https://[::1]/":              "[::1]:443",
 	} {
-		var w witness
+		var w recorder
 		newClient(t, through(t, urlOf("http", wiretest.Serve(t, w.httpProxy(established)), nil))).wantOK(origin)
 		wantEqual(t, origin, w.atProxy.only(t).RequestURI, want)
 	}
@@ -67,7 +67,7 @@ var tunnelReplies = map[string]string{
 func TestAny2xxOpensAReusableTunnel(t *testing.T) {
 	for name, reply := range tunnelReplies {
 		t.Run(name, func(t *testing.T) {
-			var w witness
+			var w recorder
 			server := wiretest.Serve(t, w.httpProxy(reply))
 			client := newClient(t, through(t, urlOf("http", server, nil)))
 			client.wantOK(secureOrigin)
@@ -117,7 +117,7 @@ func TestBytesPastTheHeadStartTheTunnel(t *testing.T) {
 func TestAResponseBehindTheHeadIsNotTakenForTheOrigins(t *testing.T) {
 	for scheme, serve := range httpProxies {
 		for _, extra := range []string{"\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nno"} {
-			var w witness
+			var w recorder
 			newClient(t, through(t, urlOf(scheme, serve(t, w.httpProxy(established+extra)), credentials))).wantOK(secureOrigin)
 		}
 	}
@@ -158,7 +158,7 @@ func TestARefusalIsAConnectErrorWithItsStatusAndHeader(t *testing.T) {
 			wantEqual(t, "ErrorType", refusal.ErrorType(), "proxy_connect")
 			wantEqual(t, "the text is short", len(err.Error()) < 300, true)
 			wantText(t, err, c.text)
-			<-hungUp
+			receive(t, hungUp)
 		}
 	}
 }
@@ -208,7 +208,7 @@ func TestATargetThatWouldSplitTheRequestIsNotSent(t *testing.T) {
 	}))
 	_, err := route.Handshake(t.Context(), conn, "origin.test:443\r\nInjected:1", proxy.ConnectOptions{})
 	wantText(t, err, "control character")
-	wantEqual(t, "bytes sent before the close", <-received, 0)
+	wantEqual(t, "bytes sent before the close", receive(t, received), 0)
 }
 
 func TestAFailedWriteIsReported(t *testing.T) {

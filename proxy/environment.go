@@ -15,24 +15,24 @@ import (
 )
 
 // FromEnvironment returns a function for Config.Proxy that follows HTTP_PROXY,
-// HTTPS_PROXY and NO_PROXY, or their lower-case forms, as they are now. The
-// rules are those of golang.org/x/net/http/httpproxy: localhost and loopback
-// addresses are never proxied.
+// HTTPS_PROXY and NO_PROXY, or their lower-case forms. It reads the variables
+// once, when it is called. The rules are those of golang.org/x/net/http/httpproxy,
+// so localhost and loopback addresses never use a proxy.
 //
-// Space around a value is ignored. A value that is not a proxy's URL is an error
-// for each request that would have used that proxy, where net/http would send
-// the request direct. The error names the variable, and never its value.
+// Spaces around a value are ignored. If a value is not a valid proxy URL, each
+// request that would have used that proxy fails. net/http would send such a request
+// without a proxy. The error names the variable, but does not show its value.
 func FromEnvironment() func(*http.Request) (*url.URL, error) {
 	plain, secure := readSetting("http_proxy", "HTTP_PROXY"), readSetting("https_proxy", "HTTPS_PROXY")
 	rules := httpproxy.Config{
-		HTTPProxy:  plain.standIn(),
-		HTTPSProxy: secure.standIn(),
+		HTTPProxy:  plain.placeholder(),
+		HTTPSProxy: secure.placeholder(),
 		CGI:        os.Getenv("REQUEST_METHOD") != "",
 	}
 	_, rules.NoProxy = firstSet("no_proxy", "NO_PROXY")
-	governs := rules.ProxyFunc()
+	proxyFor := rules.ProxyFunc()
 	return func(req *http.Request) (*url.URL, error) {
-		if standIn, err := governs(req.URL); standIn == nil {
+		if placeholder, err := proxyFor(req.URL); placeholder == nil {
 			return nil, err
 		}
 		if req.URL.Scheme == "https" {
@@ -48,9 +48,9 @@ type setting struct {
 	err error
 }
 
-// standIn is the value that httpproxy is given. It only has to say whether the
+// placeholder is the value that httpproxy is given. It only has to say whether the
 // setting applies to a request, and would take a malformed one for none.
-func (s setting) standIn() string {
+func (s setting) placeholder() string {
 	if s.url == nil && s.err == nil {
 		return ""
 	}

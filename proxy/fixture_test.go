@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
@@ -65,8 +66,8 @@ func (r *record[T]) only(t *testing.T) T {
 	return items[0]
 }
 
-// witness provides scripts, and remembers what they saw.
-type witness struct {
+// recorder provides scripts, and remembers what they saw.
+type recorder struct {
 	atProxy    record[*http.Request]
 	atOrigin   record[*http.Request]
 	proxyTLS   record[tls.ConnectionState]
@@ -75,7 +76,7 @@ type witness struct {
 }
 
 // httpProxy answers a request itself, and a CONNECT with reply and then as the origin.
-func (w *witness) httpProxy(reply string) func(*wiretest.Conn) {
+func (w *recorder) httpProxy(reply string) func(*wiretest.Conn) {
 	return func(c *wiretest.Conn) {
 		for req := c.Request(); req != nil; req = c.Request() {
 			w.atProxy.add(req)
@@ -92,7 +93,7 @@ func (w *witness) httpProxy(reply string) func(*wiretest.Conn) {
 	}
 }
 
-func (w *witness) secureOrigin(c *wiretest.Conn) {
+func (w *recorder) secureOrigin(c *wiretest.Conn) {
 	session := tls.Server(c.Conn, askingForCertificate())
 	if session.Handshake() == nil {
 		w.originTLS.add(session.ConnectionState())
@@ -100,7 +101,7 @@ func (w *witness) secureOrigin(c *wiretest.Conn) {
 	}
 }
 
-func (w *witness) plainOrigin(c *wiretest.Conn) {
+func (w *recorder) plainOrigin(c *wiretest.Conn) {
 	for req := c.Request(); req != nil; req = c.Request() {
 		w.atOrigin.add(req)
 		c.Send(wiretest.OK)
@@ -111,6 +112,16 @@ func askingForCertificate() *tls.Config {
 	config := testcert.Server()
 	config.ClientAuth = tls.RequestClientCert
 	return config
+}
+
+func receive[T any](t *testing.T, ch <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-ch:
+	case <-time.After(20 * time.Second):
+		t.Fatal("gave up waiting")
+	}
+	return value
 }
 
 // answerOnce returns a script that sends reply to one request, and a channel

@@ -12,7 +12,7 @@ import (
 func TestAPlainOriginIsForwardedInAbsoluteForm(t *testing.T) {
 	for scheme, serve := range httpProxies {
 		t.Run(scheme, func(t *testing.T) {
-			var w witness
+			var w recorder
 			cfg := through(t, urlOf(scheme, serve(t, w.httpProxy(established)), credentials))
 			cfg.ProxyConnectHeader = http.Header{"For-Connect": {"only"}}
 			resp := newClient(t, cfg).wantOK("http://origin.test:8080/a%2Fb?q=1#fragment")
@@ -36,7 +36,7 @@ func TestForwardingSendsTheCallersAuthorizationAsWell(t *testing.T) {
 		{credentials, []string{"Bearer own", basicAuth}},
 		{url.User("bob"), []string{"Bearer own", "Basic Ym9iOg=="}},
 	} {
-		var w witness
+		var w recorder
 		client := newClient(t, through(t, urlOf("http", wiretest.Serve(t, w.httpProxy(established)), c.user)))
 		req, _ := http.NewRequest(http.MethodGet, plainOrigin, nil)
 		req.Header.Set("Proxy-Authorization", "Bearer own")

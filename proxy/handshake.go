@@ -7,54 +7,71 @@ import (
 	"net/http"
 	"net/url"
 	"runtime"
+	"time"
 
 	xproxy "golang.org/x/net/proxy"
 
-	"github.com/silkpool/silkpool/internal/dial/custody"
 	"github.com/silkpool/silkpool/internal/redact"
+	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/task"
 )
 
-const defaultMaxHeadBytes = 1 << 20
+const (
+	defaultMaxHeadBytes = 1 << 20
+	// closeWait is how long a failed Handshake waits for a Close that blocks.
+	closeWait = 100 * time.Millisecond
+)
 
-// ConnectOptions shape a CONNECT request. The hooks have the meaning of the
-// like-named fields of http.Transport.
+// ConnectOptions are the settings for a CONNECT request.
 type ConnectOptions struct {
-	Header     http.Header
-	GetHeader  func(ctx context.Context, proxyURL *url.URL, target string) (http.Header, error)
+	// Header is sent with the request, like http.Transport.ProxyConnectHeader.
+	Header http.Header
+	// GetHeader, if set, returns the headers to send in place of Header, like
+	// http.Transport.GetProxyConnectHeader.
+	GetHeader func(ctx context.Context, proxyURL *url.URL, target string) (http.Header, error)
+	// OnResponse, if set, is called with the proxy's response, like
+	// http.Transport.OnProxyConnectResponse. If it returns an error, the handshake fails.
 	OnResponse func(ctx context.Context, proxyURL *url.URL, req *http.Request, resp *http.Response) error
-	// MaxHeadBytes bounds the proxy's reply. Zero means 1 MiB.
+	// MaxHeadBytes limits the size of the proxy's response headers. Zero means 1 MiB.
 	MaxHeadBytes int64
 }
 
-// Handshake asks the proxy at the other end of conn for a stream to target, a
-// host and port, and returns that stream. A direct or forwarding route needs no
-// handshake, and returns conn.
+// Handshake asks the proxy at the other end of conn to connect to target, which
+// is a host and port. It returns a connection that leads to target. A direct or
+// forwarding route needs no handshake, so Handshake returns conn itself.
 //
-// Handshake closes conn unless it succeeds, also if a hook or conn panics or
-// calls runtime.Goexit. It returns as soon as ctx ends, and leaves behind a hook
-// that is still running.
+// If Handshake fails, it closes conn. It also does so if a hook or a method of
+// conn panics or calls runtime.Goexit. It returns as soon as ctx ends, and does
+// not wait for a hook that is still running.
 func (r Route) Handshake(ctx context.Context, conn net.Conn, target string, opts ConnectOptions) (stream net.Conn, err error) {
 	if r.kind == direct || r.kind == forward {
 		return conn, nil
 	}
-	opts.MaxHeadBytes = cmp.Or(opts.MaxHeadBytes, defaultMaxHeadBytes)
-	opened := conn // after SOCKS too: the library's wrapper would hide its descriptor
-	err = custody.Run(ctx, conn, func() (err error) {
-		if r.kind == socks {
-			return r.socksConnect(conn, target)
-		}
-		opened, err = r.connect(ctx, conn, target, opts)
+	if _, ok := conn.(socket.Borrowed); ok { // the Transport does the rest of this function itself
+		return r.handshake(ctx, conn, target, opts)
+	}
+	var opened net.Conn
+	err = socket.RunUntilDone(ctx, func() (err error) {
+		opened, err = r.handshake(ctx, conn, target, opts)
 		return err
 	})
 	if err == nil {
 		return opened, nil
 	}
+	socket.CloseWithin(conn, closeWait)
 	task.Repanic(err)
 	if err == task.ErrExited {
 		runtime.Goexit()
 	}
 	return nil, err
+}
+
+func (r Route) handshake(ctx context.Context, conn net.Conn, target string, opts ConnectOptions) (net.Conn, error) {
+	if r.kind == socks {
+		return conn, r.socksConnect(conn, target) // the library's own wrapper would hide the descriptor
+	}
+	opts.MaxHeadBytes = cmp.Or(opts.MaxHeadBytes, defaultMaxHeadBytes)
+	return r.connect(ctx, conn, target, opts)
 }
 
 func (r Route) socksConnect(conn net.Conn, target string) error {
@@ -63,7 +80,7 @@ func (r Route) socksConnect(conn net.Conn, target string) error {
 		auth = &xproxy.Auth{User: user.Username()}
 		auth.Password, _ = user.Password()
 	}
-	dialer, err := xproxy.SOCKS5("tcp", conn.RemoteAddr().String(), auth, borrowed{conn})
+	dialer, err := xproxy.SOCKS5("tcp", conn.RemoteAddr().String(), auth, existingConn{conn})
 	if err != nil {
 		return err
 	}
@@ -74,9 +91,10 @@ func (r Route) socksConnect(conn net.Conn, target string) error {
 	return err
 }
 
-// borrowed lends a connection that is already open to a library that wants to
-// dial and close it by itself.
-type borrowed struct{ net.Conn }
+// existingConn is a dialer that returns a connection that is already open, and
+// keeps the SOCKS library from closing it.
+type existingConn struct{ conn net.Conn }
 
-func (b borrowed) Dial(string, string) (net.Conn, error) { return b, nil }
-func (borrowed) Close() error                            { return nil }
+func (e existingConn) Dial(string, string) (net.Conn, error) {
+	return socket.Borrowed{Conn: e.conn}, nil
+}

@@ -21,7 +21,7 @@ import (
 type tenantKey struct{}
 
 func TestGetProxyConnectHeaderReplacesTheFixedOneOncePerTunnel(t *testing.T) {
-	var w witness
+	var w recorder
 	var calls record[string]
 	proxyURL := urlOf("http", wiretest.Serve(t, w.httpProxy(established)), nil)
 	cfg := through(t, proxyURL)
@@ -44,7 +44,7 @@ func TestGetProxyConnectHeaderReplacesTheFixedOneOncePerTunnel(t *testing.T) {
 
 func TestUserinfoOverridesAConnectHeaderOnACopy(t *testing.T) {
 	for userinfo, want := range map[*url.Userinfo]string{nil: "Bearer own", credentials: basicAuth} {
-		var w witness
+		var w recorder
 		given := http.Header{"Proxy-Authorization": {"Bearer own"}}
 		cfg := through(t, urlOf("http", wiretest.Serve(t, w.httpProxy(established)), userinfo))
 		cfg.GetProxyConnectHeader = func(context.Context, *url.URL, string) (http.Header, error) { return given, nil }
@@ -55,7 +55,7 @@ func TestUserinfoOverridesAConnectHeaderOnACopy(t *testing.T) {
 }
 
 func TestConnectHeadersAreSanitised(t *testing.T) {
-	var w witness
+	var w recorder
 	cfg := through(t, urlOf("http", wiretest.Serve(t, w.httpProxy(established)), nil))
 	cfg.ProxyConnectHeader = http.Header{
 		"Note": {"a\r\nInjected: 1"}, "Bad\r\nName": {"x"}, "Content-Length": {"5"}, "User-Agent": {""},
@@ -76,13 +76,13 @@ func TestAHooksErrorComesBackUnchangedAndClosesTheConnection(t *testing.T) {
 				cfg.OnProxyConnectResponse = func(context.Context, *url.URL, *http.Request, *http.Response) error { return veto }
 			}
 			wantEqual(t, hook, newClient(t, cfg).wantFailure(secureOrigin), veto)
-			<-hungUp
+			receive(t, hungUp)
 		}
 	}
 }
 
 func TestOnProxyConnectResponseCannotEatTheTunnel(t *testing.T) {
-	var w witness
+	var w recorder
 	var seen record[string]
 	proxyURL := urlOf("http", wiretest.Serve(t, w.httpProxy("HTTP/1.1 200 OK\r\nVia: edge\r\nContent-Length: 9\r\n\r\n")), nil)
 	cfg := through(t, proxyURL)
@@ -128,7 +128,7 @@ func TestAPanicInAHookReachesTheCallerAndFreesTheSlot(t *testing.T) {
 	defer func() {
 		wantEqual(t, "panic", fmt.Sprint(recover()), "hook")
 		wantEqual(t, "slots", client.Counts().Total, 0)
-		<-hungUp
+		receive(t, hungUp)
 	}()
 	client.get(t.Context(), secureOrigin)
 }
@@ -161,14 +161,14 @@ func TestHandshakeClosesTheConnectionWhateverAHookDoes(t *testing.T) {
 			_, err := route.Handshake(ctx, conn, "origin.test:443", opts)
 			how = fmt.Sprint(err)
 		}()
-		wantEqual(t, "a hook that "+name, <-ended, c.want)
-		<-hungUp
+		wantEqual(t, "a hook that "+name, receive(t, ended), c.want)
+		receive(t, hungUp)
 		giveUp()
 	}
 }
 
 func TestAHookCannotChangeTheRouteThroughItsURL(t *testing.T) {
-	var w witness
+	var w recorder
 	cfg := through(t, urlOf("http", wiretest.Serve(t, w.httpProxy(established)), credentials))
 	cfg.DisableKeepAlives = true
 	cfg.GetProxyConnectHeader = func(_ context.Context, proxyURL *url.URL, _ string) (http.Header, error) {
@@ -183,7 +183,7 @@ func TestAHookCannotChangeTheRouteThroughItsURL(t *testing.T) {
 }
 
 func TestTraceHooksHearOfBothHandshakesButNotOfTheConnect(t *testing.T) {
-	var w witness
+	var w recorder
 	var events record[string]
 	server := wiretest.ServeTLS(t, w.httpProxy(established))
 	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{

@@ -13,11 +13,11 @@ import (
 )
 
 // eachRoute runs test with a proxy of each scheme, for a plain and a secure origin.
-func eachRoute(t *testing.T, test func(t *testing.T, w *witness, server *wiretest.Server, scheme, origin string)) {
+func eachRoute(t *testing.T, test func(t *testing.T, w *recorder, server *wiretest.Server, scheme, origin string)) {
 	for _, scheme := range []string{"http", "https", "socks5"} {
 		for name, origin := range map[string]string{"plain": plainOrigin, "secure": secureOrigin} {
 			t.Run(scheme+"/"+name, func(t *testing.T) {
-				w := new(witness)
+				w := new(recorder)
 				if serve := httpProxies[scheme]; serve != nil {
 					test(t, w, serve(t, w.httpProxy(established)), scheme, origin)
 				} else {
@@ -29,7 +29,7 @@ func eachRoute(t *testing.T, test func(t *testing.T, w *witness, server *wiretes
 }
 
 func TestAHundredSerialRequestsUseOneConnectionAndOneHandshake(t *testing.T) {
-	eachRoute(t, func(t *testing.T, w *witness, server *wiretest.Server, scheme, origin string) {
+	eachRoute(t, func(t *testing.T, w *recorder, server *wiretest.Server, scheme, origin string) {
 		cfg, asked := through(t, urlOf(scheme, server, credentials)), 0
 		cfg.Proxy = func(*http.Request) (*url.URL, error) { asked++; return urlOf(scheme, server, credentials), nil }
 		client := newClient(t, cfg)
@@ -48,7 +48,7 @@ func TestAHundredSerialRequestsUseOneConnectionAndOneHandshake(t *testing.T) {
 
 func TestTwoSetsOfCredentialsNeverShareAConnection(t *testing.T) {
 	users := []*url.Userinfo{nil, credentials, url.UserPassword(user, "other"), url.UserPassword("other", password)}
-	eachRoute(t, func(t *testing.T, _ *witness, server *wiretest.Server, scheme, origin string) {
+	eachRoute(t, func(t *testing.T, _ *recorder, server *wiretest.Server, scheme, origin string) {
 		var current *url.Userinfo
 		cfg := through(t, urlOf(scheme, server, nil))
 		cfg.Proxy = func(*http.Request) (*url.URL, error) { return urlOf(scheme, server, current), nil }
@@ -76,7 +76,7 @@ func TestTwoSetsOfCredentialsNeverShareAConnection(t *testing.T) {
 }
 
 func TestConnectionsToOneProxyStayApartByOrigin(t *testing.T) {
-	eachRoute(t, func(t *testing.T, _ *witness, server *wiretest.Server, scheme, origin string) {
+	eachRoute(t, func(t *testing.T, _ *recorder, server *wiretest.Server, scheme, origin string) {
 		client := newClient(t, through(t, urlOf(scheme, server, nil)))
 		other, _ := url.Parse(origin)
 		other.Host = "other.origin.test"
@@ -89,7 +89,7 @@ func TestConnectionsToOneProxyStayApartByOrigin(t *testing.T) {
 }
 
 func TestDirectAndProxiedConnectionsStayApart(t *testing.T) {
-	var w witness
+	var w recorder
 	origin, server := wiretest.Serve(t, w.plainOrigin), wiretest.Serve(t, w.httpProxy(established))
 	var current *url.URL
 	client := newClient(t, silkpool.Config{Proxy: func(*http.Request) (*url.URL, error) { return current, nil }})

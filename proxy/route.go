@@ -1,7 +1,8 @@
 // Package proxy reaches an origin through an HTTP, HTTPS or SOCKS5 proxy.
 //
-// Users of silkpool.Transport need only [FromEnvironment] and [ConnectError].
-// [Route] is what the Transport itself builds on.
+// If you use silkpool.Transport, you need only [FromEnvironment] and
+// [ConnectError]. The Transport uses [Route] to talk to a proxy, and you can use
+// it on a connection that you have dialled yourself.
 package proxy
 
 import (
@@ -16,8 +17,9 @@ import (
 	"github.com/silkpool/silkpool/internal/syntax"
 )
 
-// Route is the way through one proxy, with one set of credentials. The zero
-// Route is direct. A Route never changes, and prints without its credentials.
+// Route describes how to reach an origin through one proxy, with one set of
+// credentials. The zero Route is direct: it uses no proxy. A Route never changes.
+// Printing it does not show the credentials.
 type Route struct {
 	url  *url.URL
 	kind kind
@@ -33,8 +35,9 @@ const (
 	socks
 )
 
-// NewRoute returns the route through proxyURL, which is direct if that is nil.
-// An HTTP proxy forwards requests to a plain origin, and tunnels to a secure one.
+// NewRoute returns the route through proxyURL. If proxyURL is nil, the route is
+// direct. Set secureOrigin for an https origin: an HTTP proxy is then asked for a
+// tunnel with CONNECT. For an http origin, the proxy forwards each request.
 func NewRoute(proxyURL *url.URL, secureOrigin bool) (Route, error) {
 	if proxyURL == nil {
 		return Route{}, nil
@@ -43,7 +46,8 @@ func NewRoute(proxyURL *url.URL, secureOrigin bool) (Route, error) {
 	if proxyURL.Host == "" {
 		return Route{}, errors.New("proxy: no host in the proxy URL, want scheme://host:port")
 	}
-	// The host of "http://user:4711#rest@host" is half of a credential, and errors show hosts.
+	// In "http://user:4711#rest@host", url.Parse takes part of the credentials for the
+	// host, which a dial error would then show.
 	if strings.Contains(proxyURL.Path+proxyURL.RawQuery+proxyURL.Fragment, "@") {
 		return Route{}, errors.New(`proxy: "@" after the host in the proxy URL, want "/", "?" and "#" in credentials percent-encoded`)
 	}
@@ -77,11 +81,12 @@ func cloneURL(u *url.URL) *url.URL {
 // Addr returns the proxy's host and port, or "" for a direct route.
 func (r Route) Addr() string { return r.addr }
 
-// Secure reports whether the proxy itself is spoken to over TLS.
+// Secure reports whether the connection to the proxy itself uses TLS.
 func (r Route) Secure() bool { return r.kind != direct && r.url.Scheme == "https" }
 
-// Forwards reports whether requests go to the proxy itself, in absolute form,
-// and if so with what Proxy-Authorization.
+// Forwards reports whether requests are sent to the proxy itself, with the whole
+// URL in the request line. If so, it also returns the value for their
+// Proxy-Authorization header, which is empty if the proxy URL has no credentials.
 func (r Route) Forwards() (authorization string, ok bool) {
 	if r.kind != forward {
 		return "", false
@@ -89,8 +94,8 @@ func (r Route) Forwards() (authorization string, ok bool) {
 	return r.basicAuth(), true
 }
 
-// Key is equal for two routes to one origin only if they may share connections.
-// It holds the credentials, so it must not be shown.
+// Key identifies the route. Two routes to the same origin may share connections
+// if their keys are equal. The key contains the credentials, so do not log it.
 func (r Route) Key() string {
 	if r.kind == direct {
 		return ""
@@ -98,7 +103,7 @@ func (r Route) Key() string {
 	return r.url.String()
 }
 
-// String names the kind of route and the proxy's address.
+// String returns the kind of route and the proxy's address.
 func (r Route) String() string {
 	return [...]string{"direct", "forward by ", "tunnel by ", "SOCKS5 by "}[r.kind] + r.addr
 }

@@ -36,11 +36,12 @@ type socksRequest struct {
 
 // socksProxy takes a password if one is offered, sends reply, and plays the
 // origin, with TLS on port 443.
-func (w *witness) socksProxy(reply string) func(*wiretest.Conn) {
+func (w *recorder) socksProxy(reply string) func(*wiretest.Conn) {
 	return func(c *wiretest.Conn) {
 		req := readSocksRequest(c)
 		w.socksHello.add(req)
-		if c.Send(reply); strings.HasSuffix(req.target, ":443") {
+		c.Send(reply)
+		if strings.HasSuffix(req.target, ":443") {
 			w.secureOrigin(c)
 		} else {
 			w.plainOrigin(c)
@@ -50,7 +51,8 @@ func (w *witness) socksProxy(reply string) func(*wiretest.Conn) {
 
 func readSocksRequest(c *wiretest.Conn) (req socksRequest) {
 	take(c, 1)
-	if req.methods = takeCounted(c); strings.Contains(req.methods, passwordAuth) {
+	req.methods = takeCounted(c)
+	if strings.Contains(req.methods, passwordAuth) {
 		c.Send("\x05" + passwordAuth)
 		take(c, 1)
 		req.user, req.password = takeCounted(c), takeCounted(c)
@@ -59,7 +61,8 @@ func readSocksRequest(c *wiretest.Conn) (req socksRequest) {
 		c.Send("\x05" + noAuth)
 	}
 	var host string
-	if req.addrType = take(c, 4)[3]; req.addrType == nameType {
+	req.addrType = take(c, 4)[3]
+	if req.addrType == nameType {
 		host = takeCounted(c)
 	} else {
 		ip, _ := netip.AddrFromSlice(take(c, map[byte]int{ipv4Type: 4, ipv6Type: 16}[req.addrType]))
@@ -92,7 +95,7 @@ func TestSOCKSLeavesNamesToTheProxyAndRequestsUnchanged(t *testing.T) {
 		{"socks5", nil, "http://127.0.0.1:8080/", socksRequest{noAuth, "", "", ipv4Type, "127.0.0.1:8080"}},
 		{"socks5", nil, "https://[::1]/", socksRequest{noAuth, "", "", ipv6Type, "[::1]:443"}},
 	} {
-		var w witness
+		var w recorder
 		server := wiretest.Serve(t, w.socksProxy(socksGranted))
 		resp := newClient(t, through(t, urlOf(c.scheme, server, c.user))).wantOK(c.origin)
 		wantEqual(t, "handshake", w.socksHello.only(t), c.want)
@@ -141,7 +144,7 @@ func TestASOCKSFailureIsAnOpErrorAndClosesTheConnection(t *testing.T) {
 		err := newClient(t, through(t, urlOf("socks5", server, c.user))).wantFailure(plainOrigin)
 		wantOp(t, err, "socks connect")
 		wantText(t, err, c.want)
-		<-hungUp
+		receive(t, hungUp)
 	}
 }
 

@@ -68,7 +68,7 @@ func TestCancellingAtAnyStepHangsUp(t *testing.T) {
 			_, err := client.get(ctx, secureOrigin)
 			wantEqual(t, "error", err, cause)
 			wantEqual(t, "slots", client.Counts().Total, 0)
-			<-hungUp
+			receive(t, hungUp)
 		})
 	}
 }

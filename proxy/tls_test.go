@@ -22,7 +22,7 @@ func TestProxyTLSClientConfigKeepsTheClientCertificateFromTheProxy(t *testing.T)
 		"set":   {testcert.Client(), 0, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var w witness
+			var w recorder
 			server := wiretest.ServeOn(t, wiretest.Listen(t), askingForCertificate(), w.httpProxy(established))
 			cfg := through(t, urlOf("https", server, nil))
 			cfg.TLSClientConfig.Certificates = testcert.Server().Certificates
@@ -40,7 +40,7 @@ func TestProxyTLSClientConfigKeepsTheClientCertificateFromTheProxy(t *testing.T)
 
 func TestAnUntrustedProxyHearsNothing(t *testing.T) {
 	for _, origin := range []string{plainOrigin, secureOrigin} {
-		var w witness
+		var w recorder
 		cfg := through(t, urlOf("https", wiretest.ServeTLS(t, w.httpProxy(established)), credentials))
 		cfg.ProxyTLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
 		err := newClient(t, cfg).wantFailure(origin)
@@ -52,7 +52,7 @@ func TestAnUntrustedProxyHearsNothing(t *testing.T) {
 }
 
 func TestTheOriginIsVerifiedWhateverTheProxysConfigTrusts(t *testing.T) {
-	var w witness
+	var w recorder
 	cfg := through(t, urlOf("https", wiretest.ServeTLS(t, w.httpProxy(established)), credentials))
 	cfg.ProxyTLSClientConfig = &tls.Config{InsecureSkipVerify: true}
 	err := newClient(t, cfg).wantFailure("https://not-in-the-certificate.test/")
@@ -63,7 +63,7 @@ func TestTheOriginIsVerifiedWhateverTheProxysConfigTrusts(t *testing.T) {
 
 func TestDialTLSContextServesAnHTTPSProxyButNotTheOriginBehindOne(t *testing.T) {
 	for scheme, want := range map[string]int{"https": 1, "http": 0} {
-		var w witness
+		var w recorder
 		var dials record[string]
 		server := httpProxies[scheme](t, w.httpProxy(established))
 		cfg := through(t, urlOf(scheme, server, nil))

@@ -59,10 +59,10 @@ func (c *conn) unsetUser(user *call.Call) {
 
 // connect runs on an opening's goroutine. A panic there becomes a wrapped error:
 // the pool would raise a bare one even with the caller gone, and end the process.
-func (s *Set) connect(ctx context.Context, to dial.Target) (c *conn, err error) {
+func (s *Set) connect(ctx context.Context, attempt *dial.Attempt, to dial.Target) (c *conn, err error) {
 	var link dial.Link
 	task.Try(func() (err error) {
-		link, err = s.opts.Router.Connect(ctx, to)
+		link, err = attempt.Connect(ctx)
 		return err
 	}, func(result error) { err = result })
 	if _, panicked := err.(*task.Panic); panicked {

@@ -3,6 +3,7 @@ package conns
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net/http"
 	"net/http/httptrace"
 	"time"
@@ -85,7 +86,11 @@ func (seat *Seat) open() error {
 	}()
 	seat.obeyShutdown()
 
-	err := fromPool(seat.lease.Open(ctx, func(ctx context.Context) (*conn, error) { return s.connect(ctx, to) }))
+	attempt := s.opts.Router.NewAttempt(to, func() {})
+	err := fromPool(seat.lease.Open(ctx, func(ctx context.Context) (*conn, error) { return s.connect(ctx, attempt, to) }))
+	if err != nil {
+		attempt.GiveUp(errors.Is(err, context.DeadlineExceeded))
+	}
 	if s.news.wanted() {
 		took := time.Since(began)
 		s.news.add(func(o observe.Observer) { o.Opened(to.Key.Origin, took, err) })

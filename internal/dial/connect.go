@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"sync/atomic"
 
-	"github.com/silkpool/silkpool/internal/dial/custody"
+	"github.com/silkpool/silkpool/internal/socket"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // Link is an open connection, and what opening it has shown.
@@ -15,6 +19,9 @@ type Link struct {
 	Conn net.Conn
 	TLS  *tls.ConnectionState // of the innermost session; nil if there is none
 
+	// Addr is the first hop, as History knows it. It is zero for a Unix socket and
+	// for a connection from DialContext or DialTLSContext.
+	Addr netip.AddrPort
 	// Direct means that no proxy, Unix socket or DialTLSContext was involved.
 	Direct bool
 	// CertAsked means that the origin asked for a client certificate, in a
@@ -25,75 +32,99 @@ type Link struct {
 	MayNeedH2 bool
 }
 
-// Connect opens a connection to a target of this Router. Unless it succeeds, it
-// leaves no socket open. A panic or a runtime.Goexit in the caller's code either
-// passes through it or comes back as the error that package task makes of it.
-func (r *Router) Connect(ctx context.Context, to Target) (Link, error) {
-	d := opening{Router: r, to: to}
-	if err := d.connect(ctx); err != nil {
-		return Link{}, err
-	}
-	return d.link, nil
+// Attempt opens one connection. It dials the first hop, which is the proxy if
+// there is one and otherwise the origin, and then makes the handshakes.
+type Attempt struct {
+	router    *Router
+	to        Target
+	connected func()
+	pending   pendingAddrs
+
+	link         Link                    // filled in step by step
+	abort        context.CancelCauseFunc // makes Connect stop waiting for the handshakes
+	inTLS        atomic.Bool             // a TLS handshake has begun; whoever clears this calls TLSHandshakeDone
+	reachedProxy atomic.Bool             // the proxy is connected, with its TLS if it has any
 }
 
-// opening is the way to one connection: first hop, proxy handshake, TLS. Each
-// step closes the connection if it fails, or if its context ends.
-type opening struct {
-	*Router
-	to     Target
-	dialed net.Conn // as its dialer returned it; closing it ends every layer
-	link   Link     // so far
+// NewAttempt prepares to connect to a target of this Router. Connect calls
+// connected as soon as the first hop's dial has returned a connection.
+func (r *Router) NewAttempt(to Target, connected func()) *Attempt {
+	return &Attempt{router: r, to: to, connected: connected, pending: pendingAddrs{history: r.cfg.History}}
 }
 
-func (d *opening) connect(ctx context.Context) error {
-	origin := d.to.Key.Origin
-	originTLS := cmp.Or(d.originTLS[origin], d.defaultTLS)
-	if !d.to.Proxied() {
-		return d.firstHop(ctx, origin.Secure, originTLS)
+// Connect opens the connection. It may be called once.
+//
+// During the dial, the caller's code can block it. After that it returns when ctx
+// ends, whatever that code does. If it fails, it first closes the socket, and waits
+// at most a second for that. A connection that needs no handshake is returned even
+// if ctx has ended.
+//
+// A panic or a runtime.Goexit in the caller's code either passes through Connect
+// or comes back as the error that package task makes of it.
+func (a *Attempt) Connect(ctx context.Context) (Link, error) {
+	if a.to.Proxied() {
+		if err := a.router.guard.checkProxied(a.to.Key.Origin); err != nil {
+			return Link{}, err
+		}
 	}
-	if err := d.guard.checkProxied(origin); err != nil {
-		return err
+	if err := a.dial(ctx); err != nil {
+		return Link{}, a.failed(ctx, withALPNHint(err))
 	}
-	via := d.to.proxy.route
-	if err := d.firstHop(ctx, via.Secure(), d.proxyTLS); err != nil {
+	a.connected()
+	if a.needsHandshakes() {
+		if err := a.handshakes(ctx); err != nil {
+			return Link{}, a.failed(ctx, err)
+		}
+	}
+	a.pending.clear()
+	a.router.cfg.History.noteSuccess(a.link.Addr)
+	return a.link, nil
+}
+
+// GiveUp is called when a request stops waiting for this attempt. It notes as
+// failed the addresses that are still connecting or in their TLS handshake, or
+// were when Connect's context ended. After a mere cancel, it notes only those
+// that have had their 250 ms. It may be called at any time, and more than once.
+func (a *Attempt) GiveUp(timedOut bool) {
+	if timedOut {
+		a.pending.failOlderThan(0)
+	} else {
+		a.pending.failOlderThan(fallbackDelay)
+	}
+}
+
+// failed returns Connect's error, in the form that net/http gives it.
+func (a *Attempt) failed(ctx context.Context, err error) error {
+	if ctx.Err() == nil { // otherwise GiveUp may still need the addresses
+		a.pending.clear()
+	}
+	if a.to.Proxied() && !a.reachedProxy.Load() {
 		return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: err}
 	}
-	// The stream that Handshake returns is not used: it begins with whatever
-	// followed the proxy's reply, and a TLS server never speaks first.
-	if _, err := via.Handshake(ctx, d.link.Conn, d.to.originAddr(), d.cfg.Connect); err != nil || !origin.Secure {
-		return err
-	}
-	dropUnread(d.link.Conn)
-	return d.secure(ctx, originTLS, d.to.host())
+	return err
 }
 
-// firstHop connects to the proxy, or to the origin if there is none.
-func (d *opening) firstHop(ctx context.Context, secure bool, profile *tlsProfile) (err error) {
-	addr := d.to.FirstHop()
-	callersTLS := secure && d.cfg.DialTLSContext != nil && d.to.unixPath == ""
+// dial connects to the first hop.
+func (a *Attempt) dial(ctx context.Context) (err error) {
+	r, link, hostPort := a.router, &a.link, a.to.FirstHop()
 	switch {
-	case d.to.unixPath != "":
-		d.dialed, err = connectOnce(ctx, new(net.Dialer), "unix", d.to.unixPath)
-	case callersTLS:
-		d.dialed, err = callDialer(ctx, d.cfg.DialTLSContext, addr, "DialTLSContext")
-	case d.cfg.DialContext != nil:
-		d.dialed, err = callDialer(ctx, d.cfg.DialContext, addr, "DialContext")
-	case d.to.Proxied():
-		d.dialed, err = d.tcp.dial(ctx, addr, nil)
+	case a.to.unixPath != "":
+		link.Conn, err = dialAddr(ctx, new(net.Dialer), "unix", a.to.unixPath)
+	case a.usesDialTLS():
+		link.Conn, err = callDialer(ctx, r.cfg.DialTLSContext, hostPort, "DialTLSContext")
+	case r.cfg.DialContext != nil:
+		link.Conn, err = callDialer(ctx, r.cfg.DialContext, hostPort, "DialContext")
+	case a.to.Proxied():
+		link.Conn, link.Addr, err = r.tcp.dial(ctx, hostPort, nil, &a.pending)
 	default:
-		d.dialed, err = d.tcp.dial(ctx, addr, d.guard)
+		link.Conn, link.Addr, err = r.tcp.dial(ctx, hostPort, r.guard, &a.pending)
 	}
-	d.link = Link{Conn: d.dialed, Direct: !d.to.Proxied() && d.to.unixPath == "" && !callersTLS}
-	switch {
-	case err != nil:
-		return withALPNHint(err)
-	case callersTLS:
-		return d.adoptTLS(ctx)
-	case secure:
-		host, _, _ := net.SplitHostPort(addr)
-		return d.secure(ctx, profile, host)
-	}
-	return nil
+	link.Direct = !a.to.Proxied() && a.to.unixPath == "" && !a.usesDialTLS()
+	return err
+}
+
+func (a *Attempt) usesDialTLS() bool {
+	return a.router.cfg.DialTLSContext != nil && a.to.firstHopSecure() && a.to.unixPath == ""
 }
 
 func callDialer(ctx context.Context, dialer Func, addr, field string) (net.Conn, error) {
@@ -102,8 +133,93 @@ func callDialer(ctx context.Context, dialer Func, addr, field string) (net.Conn,
 	case c == nil && err == nil:
 		return nil, fmt.Errorf("net/http: Transport.%s hook returned (nil, nil)", field)
 	case c != nil && err != nil:
-		custody.Close(c)
+		socket.CloseUnused(c)
 		return nil, err
 	}
 	return c, err
 }
+
+// needsHandshakes spares a plain connection the goroutine of the handshakes.
+func (a *Attempt) needsHandshakes() bool {
+	_, isTLS := a.link.Conn.(*tls.Conn)
+	_, showsTLS := a.link.Conn.(tlsSession)
+	_, forwards := a.to.Forwards()
+	switch {
+	case isTLS, a.to.Proxied() && !forwards:
+		return true
+	case a.usesDialTLS():
+		return showsTLS
+	}
+	return a.to.firstHopSecure()
+}
+
+// handshakes does all that follows the dial, on one goroutine. No step closes the
+// connection or guards against the caller's code: closeOnError does that for all.
+func (a *Attempt) handshakes(ctx context.Context) error {
+	// The proxy's hooks get ctx itself, which does not end when Connect succeeds.
+	tlsCtx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	a.abort = abort
+	err := closeOnError(tlsCtx, a.link.Conn, func() error {
+		if err := a.secureFirstHop(tlsCtx); err != nil {
+			return err
+		}
+		if a.to.Proxied() {
+			if err := a.askProxy(ctx); err != nil {
+				return err
+			}
+			if a.to.Key.Origin.Secure {
+				dropUnread(a.link.Conn)
+				return a.addTLS(tlsCtx, a.originTLS(), a.to.host())
+			}
+		}
+		return a.finishHiddenTLS(tlsCtx)
+	})
+	if err != nil && a.inTLS.Swap(false) {
+		return a.tlsFailed(ctx, err)
+	}
+	return err
+}
+
+func (a *Attempt) secureFirstHop(ctx context.Context) error {
+	switch {
+	case !a.to.firstHopSecure():
+		return nil
+	case a.usesDialTLS():
+		return a.adoptTLS(ctx)
+	case a.to.Proxied():
+		host, _, _ := net.SplitHostPort(a.to.FirstHop())
+		return a.addTLS(ctx, a.router.proxyTLS, host)
+	}
+	return a.addTLS(ctx, a.originTLS(), a.to.host())
+}
+
+func (a *Attempt) originTLS() *tlsProfile {
+	return cmp.Or(a.router.originTLS[a.to.Key.Origin], a.router.defaultTLS)
+}
+
+// askProxy makes the CONNECT or SOCKS handshake, if the route has one.
+func (a *Attempt) askProxy(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	a.reachedProxy.Store(true)
+	a.pending.clear() // what fails from here on may be the origin's fault
+	// The stream that Handshake returns is not used: it begins with whatever
+	// followed the proxy's reply, and a TLS server never speaks first.
+	_, err := a.to.proxy.route.Handshake(ctx, socket.Borrowed{Conn: a.link.Conn}, a.to.originAddr(), a.router.cfg.Connect)
+	return err
+}
+
+// closeOnError runs step, and closes conn unless step succeeds before ctx ends.
+// The caller's code in step may panic, exit its goroutine or block.
+func closeOnError(ctx context.Context, conn net.Conn, step func() error) error {
+	err := socket.RunUntilDone(ctx, step)
+	if err != nil {
+		socket.CloseUnused(conn)
+	}
+	return err
+}
+
+// crashed reports whether err stands for a panic or a runtime.Goexit.
+func crashed(err error) bool { return task.Panicked(err) || errors.Is(err, task.ErrExited) }

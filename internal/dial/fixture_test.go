@@ -2,11 +2,13 @@ package dial
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"io"
 	"net/http"
 	"net/url"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -40,17 +42,37 @@ func route(t testing.TB, r *Router, url string) Target {
 	return to
 }
 
+// waitLimit makes a test fail where it would otherwise hang.
+const waitLimit = 20 * time.Second
+
+func receive[T any](t *testing.T, ch <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-ch:
+	case <-time.After(waitLimit):
+		t.Fatal("gave up waiting")
+	}
+	return value
+}
+
+func connect(ctx context.Context, r *Router, to Target) (Link, error) {
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
+	defer cancel()
+	return r.NewAttempt(to, func() {}).Connect(ctx)
+}
+
 // visit opens a connection and makes one request on it, which also takes in
 // the server's session tickets.
 func visit(t *testing.T, r *Router, url, partition string) Link {
 	t.Helper()
 	to := route(t, r, url)
 	to.Key.Partition = partition
-	link, err := r.Connect(t.Context(), to)
+	link, err := connect(t.Context(), r, to)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer link.Conn.Close()
+	link.Conn.SetDeadline(time.Now().Add(waitLimit))
 	io.WriteString(link.Conn, "GET / HTTP/1.1\r\nHost: origin.test\r\n\r\n")
 	if _, err := http.ReadResponse(bufio.NewReader(link.Conn), nil); err != nil {
 		t.Fatal(err)

@@ -36,13 +36,14 @@ func (g guard) checkForwarded(req *http.Request, origin Origin) error {
 			return errUncheckable
 		}
 	}
-	for _, place := range named {
-		if err := g.checkNamed(place, origin); err != nil {
+	for _, dest := range named {
+		if err := g.checkNamed(dest, origin); err != nil {
 			return err
 		}
 		// Proxies differ on the port of a CONNECT that gives none.
-		if place.Scheme = "https"; req.Method == http.MethodConnect && place.Port() == "" {
-			if err := g.checkNamed(place, origin); err != nil {
+		if req.Method == http.MethodConnect && dest.Port() == "" {
+			dest.Scheme = "https"
+			if err := g.checkNamed(dest, origin); err != nil {
 				return err
 			}
 		}
@@ -50,10 +51,10 @@ func (g guard) checkForwarded(req *http.Request, origin Origin) error {
 	return nil
 }
 
-func (g guard) checkNamed(place url.URL, origin Origin) error {
-	named := OriginOf(&place)
+func (g guard) checkNamed(dest url.URL, origin Origin) error {
+	named := OriginOf(&dest)
 	switch {
-	case strings.Contains(named.Host, ":") && place.Host[0] != '[':
+	case strings.Contains(named.Host, ":") && dest.Host[0] != '[':
 		return errUncheckable // its last group may be a port, or may not
 	case named == origin:
 		return nil

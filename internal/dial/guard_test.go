@@ -27,9 +27,10 @@ func verdictOn(t *testing.T, proxyURL string, req *http.Request, allow func(neti
 	})
 	to, err := r.Route(req)
 	if err == nil {
-		_, err = r.Connect(t.Context(), to)
+		_, err = connect(t.Context(), r, to)
 	}
-	if passed = errors.Is(err, errReachedProxy); !passed && !errors.Is(err, DeniedError{}) {
+	passed = errors.Is(err, errReachedProxy)
+	if !passed && !errors.Is(err, DeniedError{}) {
 		t.Errorf("%s: %v", req.URL, err)
 	}
 	return passed, strings.Join(questions, " ")

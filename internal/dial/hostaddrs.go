@@ -66,7 +66,8 @@ func parseIPv4(host string, zeroBase int) (netip.Addr, bool) {
 		if err != nil {
 			break
 		}
-		if ip, host = ip<<bits|n, rest; !more {
+		ip, host = ip<<bits|n, rest
+		if !more {
 			return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(ip)))), true
 		}
 	}

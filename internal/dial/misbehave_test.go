@@ -12,8 +12,10 @@ import (
 	"net/url"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/httperr"
@@ -56,7 +58,7 @@ func (at hookedCache) Get(string) (*tls.ClientSessionState, bool) {
 }
 func (hookedCache) Put(string, *tls.ClientSessionState) {}
 
-// sockets watches those that its control has seen.
+// sockets counts how many of the sockets that were added are still open.
 type sockets struct {
 	mu   sync.Mutex
 	raws []syscall.RawConn
@@ -79,15 +81,15 @@ func (s *sockets) open() (n int) {
 
 func (s *sockets) awaitClosed(t *testing.T) {
 	t.Helper()
-	for deadline := time.Now().Add(10 * time.Second); s.open() > 0; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); s.open() > 0; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%d sockets are still open", s.open())
 		}
 	}
 }
 
-// hookedOpening returns an opening that calls at wherever the caller's code runs.
-func hookedOpening(t *testing.T, way string, made *sockets, at func(site string)) func(context.Context) error {
+// hookedConnect returns a Connect that calls at wherever the caller's code runs.
+func hookedConnect(t *testing.T, way string, made *sockets, at func(site string)) func(context.Context) error {
 	origin := testcert.Server()
 	askForCert(origin)
 	server := wiretest.ServeOn(t, wiretest.Listen(t), origin, replyOK)
@@ -162,7 +164,7 @@ func hookedOpening(t *testing.T, way string, made *sockets, at func(site string)
 	r := NewRouter(opts)
 	to := route(t, r, target)
 	return func(ctx context.Context) error {
-		_, err := r.Connect(httptrace.WithClientTrace(ctx, trace), to)
+		_, err := connect(httptrace.WithClientTrace(ctx, trace), r, to)
 		return err
 	}
 }
@@ -194,7 +196,7 @@ func TestACallbackThatPanicsOrExitsLosesNoSocket(t *testing.T) {
 	eachCallbackSite(t, func(t *testing.T, way, site string) {
 		for _, exits := range []bool{false, true} {
 			var made sockets
-			open := hookedOpening(t, way, &made, func(here string) {
+			open := hookedConnect(t, way, &made, func(here string) {
 				if here == site && exits {
 					runtime.Goexit()
 				} else if here == site {
@@ -202,7 +204,7 @@ func TestACallbackThatPanicsOrExitsLosesNoSocket(t *testing.T) {
 				}
 			})
 			running := task.Go(func() error { return open(t.Context()) })
-			<-running.Done()
+			receive(t, running.Done())
 			p, panicked := errors.AsType[*task.Panic](running.Err())
 			if exits && !errors.Is(running.Err(), task.ErrExited) || !exits && (!panicked || p.Value != site) {
 				t.Errorf("exits %t: got %v", exits, running.Err())
@@ -218,21 +220,23 @@ func TestSocketsCloseWhileACallbackBlocks(t *testing.T) {
 		var made sockets
 		ctx, giveUp := context.WithCancel(t.Context())
 		defer giveUp()
-		release := make(chan struct{})
-		open := hookedOpening(t, way, &made, func(here string) {
+		blocked, release := context.WithCancel(t.Context())
+		defer release()
+		open := hookedConnect(t, way, &made, func(here string) {
 			switch here {
 			case site:
 				giveUp()
-				<-release
+				<-blocked.Done()
 			case "Close":
 				panic("Close")
 			}
 		})
 		running := task.Go(func() error { return open(ctx) })
-		<-ctx.Done()
+		receive(t, ctx.Done())
 		made.awaitClosed(t)
-		close(release)
-		if <-running.Done(); !errors.Is(running.Err(), context.Canceled) {
+		release()
+		receive(t, running.Done())
+		if !errors.Is(running.Err(), context.Canceled) {
 			t.Errorf("got %v", running.Err())
 		}
 		made.awaitClosed(t)
@@ -251,10 +255,10 @@ func TestGetClientCertificateSeesTheOpeningEnd(t *testing.T) {
 		return nil, request.Context().Err()
 	}
 	r := NewRouter(Options{TLSClientConfig: config})
-	if _, err := r.Connect(ctx, route(t, r, serveTLS(t, askForCert, replyOK).URL)); err != context.Canceled {
+	if _, err := connect(ctx, r, route(t, r, serveTLS(t, askForCert, replyOK).URL)); err != context.Canceled {
 		t.Errorf("got %v", err)
 	}
-	<-returned
+	receive(t, returned)
 }
 
 func TestHandshakeTimeoutHoldsWhenCloseWakesNothing(t *testing.T) {
@@ -263,7 +267,7 @@ func TestHandshakeTimeoutHoldsWhenCloseWakesNothing(t *testing.T) {
 		c, err := net.Dial(network, server.Addr)
 		return hookedConn{c, func(string) { <-t.Context().Done() }}, err
 	}})
-	if _, err := r.Connect(t.Context(), route(t, r, "https://origin.test")); err != httperr.ErrHandshakeTimeout {
+	if _, err := connect(t.Context(), r, route(t, r, "https://origin.test")); err != httperr.ErrHandshakeTimeout {
 		t.Errorf("got %v", err)
 	}
 }
@@ -277,13 +281,56 @@ func TestAConnectionThatComesWithAnErrorIsClosed(t *testing.T) {
 	}
 	for _, url := range []string{"http://origin.test", "https://origin.test"} {
 		r := NewRouter(Options{DialContext: dial, DialTLSContext: dial})
-		if _, err := r.Connect(t.Context(), route(t, r, url)); err != errRefused {
+		if _, err := connect(t.Context(), r, route(t, r, url)); err != errRefused {
 			t.Errorf("%s: %v", url, err)
 		}
 		made.awaitClosed(t)
 	}
 	r := NewRouter(Options{DialTLSContext: func(context.Context, string, string) (net.Conn, error) { return (*tls.Conn)(nil), errRefused }})
-	if _, err := r.Connect(t.Context(), route(t, r, "https://origin.test")); err != errRefused {
-		t.Errorf("beside a nil pointer: %v", err)
+	if _, err := connect(t.Context(), r, route(t, r, "https://origin.test")); err != errRefused {
+		t.Errorf("together with a nil pointer: %v", err)
+	}
+}
+
+func TestAFailedConnectWaitsForCloseASecondAtMost(t *testing.T) {
+	for closeTakes, want := range map[time.Duration]time.Duration{0: 0, 700 * time.Millisecond: 700 * time.Millisecond, time.Hour: time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			defer far.Close()
+			var closes atomic.Int64
+			r := NewRouter(Options{Proxy: http.ProxyURL(parseURL(t, "http://proxy.test")), DialContext: func(context.Context, string, string) (net.Conn, error) {
+				return hookedConn{near, func(site string) {
+					if site == "Close" {
+						closes.Add(1)
+						time.Sleep(closeTakes)
+					} else {
+						time.Sleep(time.Hour)
+					}
+				}}, nil
+			}})
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			deadline, _ := ctx.Deadline()
+			_, err := r.NewAttempt(route(t, r, "https://origin.test"), func() {}).Connect(ctx)
+			took := time.Since(deadline)
+			time.Sleep(2 * time.Hour)
+			if err != context.DeadlineExceeded || took != want || closes.Load() != 1 {
+				t.Errorf("Close takes %v: %v after %v, with %d closes", closeTakes, err, took, closes.Load())
+			}
+		})
+	}
+}
+
+func TestAPlainConnectionThatComesLateIsReturned(t *testing.T) {
+	near, far := net.Pipe()
+	defer far.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	r := NewRouter(Options{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		cancel()
+		return near, nil
+	}})
+	if link, err := connect(ctx, r, route(t, r, "http://origin.test")); err != nil || link.Conn != near || link.Addr.IsValid() {
+		t.Errorf("got %+v, %v", link, err)
 	}
 }

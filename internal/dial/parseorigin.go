@@ -14,7 +14,8 @@ import (
 // which may be a whole URL with a secret in it.
 func ParseOrigin(text string) (Origin, error) {
 	scheme, authority, ok := strings.Cut(text, "://")
-	if scheme = strings.ToLower(scheme); !ok || scheme != "http" && scheme != "https" {
+	scheme = strings.ToLower(scheme)
+	if !ok || scheme != "http" && scheme != "https" {
 		return Origin{}, notAnOrigin("does not begin with http:// or https://")
 	}
 	if i := strings.IndexAny(authority, "@/?#*"); i >= 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -60,48 +61,65 @@ func (n *scriptedNet) connect(ctx context.Context, addr netip.AddrPort) (net.Con
 	}
 	if fate == "down" {
 		n.note("", port, -1)
-		return nil, fmt.Errorf("refused %d", port)
+		return nil, os.NewSyscallError("connect", fmt.Errorf("refused %d", port))
 	}
 	return scriptedConn{port: port, close: sync.OnceFunc(func() { n.note("", port, -1) })}, nil
 }
 
-func TestEveryAddressGetsItsTurn(t *testing.T) {
-	for _, c := range []struct{ name, script, timeline, result string }{
-		{"the first is quick", "up 249ms,up", "+0@0", "won 0"},
-		{"the first is silent", "silent,up 1ms", "+0@0 +1@250 -0@251", "won 1"},
-		{"a failure starts the next at once", "down 10ms,down 10ms,up", "+0@0 +1@10 +2@20", "won 2"},
-		{"the later gives way", "silent,silent,silent,up 1ms", "+0@0 +1@250 -1@500 +2@500 -2@750 +3@750 -0@751", "won 3"},
-		{"a slow first still wins", "up 600ms,silent,silent", "+0@0 +1@250 -1@500 +2@500 -2@600", "won 0"},
-		{"the last never gives way", "silent,up 900ms", "+0@0 +1@250 -0@1150", "won 1"},
-		{"the later becomes the earlier", "down 300ms,up 700ms,silent,silent", "+0@0 +1@250 +2@300 -2@550 +3@550 -3@950", "won 1"},
-		{"nothing gives way to a denied address", "silent,up 400ms,denied", "+0@0 +1@250 -0@650", "won 1"},
-		{"a denial takes no time", "denied,denied,up", "+2@0", "won 2"},
-		{"the earliest address gives the error", "down 400ms,down", "+0@0 +1@250", "refused 0"},
-		{"a real error outranks a denial", "denied,down,denied", "+1@0", "refused 1"},
-		{"giving way is no error", "denied,down 900ms,silent,down", "+1@0 +2@250 -2@500 +3@500 +2@500 -2@2000", "refused 1"},
-		{"one that gave way is tried again", "silent,up 300ms,down", "+0@0 +1@250 -1@500 +2@500 +1@500 -0@800", "won 1"},
-		{"all are denied", "denied,denied", "", "silkpool: address 127.0.0.1:0 denied by Config.AllowAddr"},
-		{"the context ends", "denied,silent", "+1@0 -1@2000", "gave up 1"},
+func loopback(port int) netip.AddrPort {
+	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(port))
+}
+
+// race returns a race over the script, and the addresses to run it with.
+func (n *scriptedNet) race() (r *race, addrs []netip.AddrPort) {
+	for port := range n.script {
+		addrs = append(addrs, loopback(port))
+	}
+	allowed := func(a netip.AddrPort) bool { return n.script[a.Port()] != "denied" }
+	return &race{connect: n.connect, guard: allowed, pending: &pendingAddrs{history: new(History)}}, addrs
+}
+
+func TestEveryAddressIsTried(t *testing.T) {
+	eightSilent := strings.Repeat("silent,", 8)
+	const eightStarts = "+0@0 +1@250 +2@500 +3@750 +4@1000 +5@1250 +6@1500 +7@1750"
+	for _, c := range []struct{ name, script, timeline, result, failed string }{
+		{"the first is quick", "up 249ms,up", "+0@0", "won 0", ""},
+		{"the first is silent", "silent,up 1ms", "+0@0 +1@250", "won 1", "0"},
+		{"a failure starts the next at once", "down 10ms,down 10ms,up", "+0@0 +1@10 +2@20", "won 2", "0 1"},
+		{"earlier dials go on", "silent,up 600ms,silent", "+0@0 +1@250 +2@500", "won 1", "0 1 2"},
+		{"losing early is no failure", "up 600ms,silent,silent", "+0@0 +1@250 +2@500", "won 0", "0 1"},
+		{"an older failure starts the next too", "down 300ms,silent,up 210ms", "+0@0 +1@250 +2@300", "won 2", "0 1"},
+		{"a ninth ends the second oldest", eightSilent + "silent,up 1ms", eightStarts + " -1@2000 +8@2000 -2@2250 +9@2250", "won 9", "0 1 2 3 4 5 6 7 8"},
+		{"none is tried twice", eightSilent + "down 1ms", eightStarts + " -1@2000 +8@2000", "gave up 0", "0 1 2 3 4 5 6 7 8"},
+		{"a denied ninth ends nothing", eightSilent + "denied", eightStarts, "gave up 0", "0 1 2 3 4 5 6 7"},
+		{"a denial takes no time", "denied,denied,up", "+2@0", "won 2", ""},
+		{"the earliest address gives the error", "down 400ms,down", "+0@0 +1@250", "connect: refused 0", "1 0"},
+		{"a real error outranks a denial", "denied,down,denied", "+1@0", "connect: refused 1", "1"},
+		{"all are denied", "denied,denied", "", "silkpool: address 127.0.0.1:0 denied by Config.AllowAddr", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n := &scriptedNet{began: time.Now(), script: strings.Split(c.script, ",")}
-				r := race{connect: n.connect, guard: func(a netip.AddrPort) bool { return n.script[a.Port()] != "denied" }}
-				for port := range n.script {
-					r.waiting = append(r.waiting, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(port)))
-				}
-				ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+				r, addrs := n.race()
+				ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 				defer cancel()
-				conn, err := r.run(ctx)
+				conn, addr, err := r.run(ctx, addrs)
+				synctest.Wait()
 				if err == nil {
-					if synctest.Wait(); n.open != 1 {
-						t.Errorf("%d sockets are open beside the winner", n.open-1)
+					if n.open != 1 || addr.Port() != conn.(scriptedConn).port {
+						t.Errorf("%v won, and %d sockets are open", addr, n.open)
 					}
 					conn.Close()
-					err = fmt.Errorf("won %d", conn.(scriptedConn).port)
+					err = fmt.Errorf("won %d", addr.Port())
 				}
-				if got := strings.Join(n.timeline, " "); got != c.timeline || err.Error() != c.result || n.open != 0 || n.most > 2 {
+				// The dials that end with the race do so in any order.
+				end := fmt.Sprint("@", time.Since(n.began).Milliseconds())
+				events := slices.DeleteFunc(n.timeline, func(e string) bool { return e[0] == '-' && strings.HasSuffix(e, end) })
+				if got := strings.Join(events, " "); got != c.timeline || err.Error() != c.result || n.open != 0 || n.most > 8 {
 					t.Errorf("%q: %v, with %d open and %d at most", got, err, n.open, n.most)
+				}
+				if got := failedPorts(r.pending.history); got != c.failed {
+					t.Errorf("failed: %q, want %q", got, c.failed)
 				}
 			})
 		})
@@ -111,13 +129,14 @@ func TestEveryAddressGetsItsTurn(t *testing.T) {
 func TestAnAddressThatConnectsSecondIsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := &scriptedNet{script: []string{"up 300ms", "up 100ms"}}
-		r := race{
-			waiting: []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:0"), netip.MustParseAddrPort("127.0.0.1:1")},
-			connect: func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-				return n.connect(context.WithoutCancel(ctx), addr)
-			},
+		r, addrs := n.race()
+		r.connect = func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+			return n.connect(context.WithoutCancel(ctx), addr)
 		}
-		if _, err := r.run(t.Context()); err != nil || n.open != 1 {
+		_, _, err := r.run(t.Context(), addrs)
+		time.Sleep(50 * time.Millisecond) // until the second connects
+		synctest.Wait()
+		if err != nil || n.open != 1 {
 			t.Errorf("%v, with %d open", err, n.open)
 		}
 	})
@@ -128,21 +147,19 @@ func TestASocketIsClosedWhileTheGuardBlocks(t *testing.T) {
 		n := &scriptedNet{script: []string{"up 300ms", "up"}}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		r := race{
-			waiting: []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:0"), netip.MustParseAddrPort("127.0.0.1:1")},
-			connect: n.connect,
-			guard: func(addr netip.AddrPort) bool {
-				if addr.Port() == 0 {
-					return true
-				}
-				<-ctx.Done()
-				if synctest.Wait(); n.open != 0 {
-					t.Error("the first address's socket is still open")
-				}
-				return false
-			},
+		r, addrs := n.race()
+		r.guard = func(addr netip.AddrPort) bool {
+			if addr.Port() == 0 {
+				return true
+			}
+			<-ctx.Done()
+			synctest.Wait()
+			if n.open != 0 {
+				t.Error("the first address's socket is still open")
+			}
+			return false
 		}
-		if _, err := r.run(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		if _, _, err := r.run(ctx, addrs); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v", err)
 		}
 	})

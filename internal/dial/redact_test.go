@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -68,11 +69,25 @@ func TestTunnelErrorsHideAnEchoedCredential(t *testing.T) {
 			inHeader := Options{Proxy: http.ProxyURL(parseURL(t, proxy.URL))}
 			inHeader.Connect.Header = http.Header{"proxy-authorization": {"Basic " + token}}
 			for _, r := range []*Router{NewRouter(inURL), NewRouter(inHeader)} {
-				_, err := r.Connect(t.Context(), route(t, r, "https://origin.test"))
+				_, err := connect(t.Context(), r, route(t, r, "https://origin.test"))
 				if shown := fmt.Sprintf("%v %#v", err, err); strings.Contains(shown, secret[:2]) || !strings.Contains(shown, "REDAC") {
 					t.Errorf("%q: %s", reply, shown)
 				}
 			}
 		}
+	}
+}
+
+func TestRedactedErrorIsANetErrorIfTheOriginalIs(t *testing.T) {
+	to := route(t, NewRouter(Options{Proxy: http.ProxyURL(parseURL(t, "http://u:long-secret@proxy.test"))}), "http://origin.test")
+	for _, cause := range []*net.DNSError{{Err: "long-secret", IsTimeout: true}, {Err: "long-secret", IsTemporary: true}, {Err: "long-secret"}} {
+		got, ok := to.Redact(cause).(net.Error)
+		//lint:ignore SA1019 it is the subject
+		if !ok || got.Timeout() != cause.Timeout() || got.Temporary() != cause.Temporary() || strings.Contains(got.Error(), "secret") {
+			t.Errorf("%#v became %#v", cause, got)
+		}
+	}
+	if got, ok := to.Redact(errors.New("long-secret")).(net.Error); ok {
+		t.Errorf("a plain error became %#v", got)
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-
-	"github.com/silkpool/silkpool/internal/dial/custody"
 )
 
 // resolve returns the unmapped addresses of a host and port, at least one, in the
@@ -17,7 +15,7 @@ func (t *tcpDialer) resolve(ctx context.Context, hostPort string) ([]netip.AddrP
 	if err != nil {
 		return nil, err
 	}
-	port, err := t.each.Resolver.LookupPort(ctx, "tcp", service)
+	port, err := t.perAddr.Resolver.LookupPort(ctx, "tcp", service)
 	if err != nil {
 		return nil, err
 	}
@@ -27,13 +25,14 @@ func (t *tcpDialer) resolve(ctx context.Context, hostPort string) ([]netip.AddrP
 	}
 	var addrs []netip.AddrPort
 	for _, ip := range ips {
-		if addr := netip.AddrPortFrom(ip.Unmap(), uint16(port)); t.canReach(addr.Addr()) && !slices.Contains(addrs, addr) {
+		addr := netip.AddrPortFrom(ip.Unmap(), uint16(port))
+		if t.canReach(addr.Addr()) && !slices.Contains(addrs, addr) {
 			addrs = append(addrs, addr)
 		}
 	}
 	if len(addrs) == 0 {
 		if len(ips) > 0 {
-			host = t.each.LocalAddr.String()
+			host = t.perAddr.LocalAddr.String()
 		}
 		return nil, &net.AddrError{Err: "no suitable address found", Addr: host}
 	}
@@ -45,16 +44,16 @@ func (t *tcpDialer) lookUp(ctx context.Context, host string) ([]netip.Addr, erro
 	if ip, err := netip.ParseAddr(host); err == nil || host == "" {
 		return []netip.Addr{ip}, nil
 	}
-	if t.each.Timeout != 0 {
+	if t.perAddr.Timeout != 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, t.each.Timeout)
+		ctx, cancel = context.WithTimeout(ctx, t.perAddr.Timeout)
 		defer cancel()
 	}
-	ctx, cancel := endingOnResolverCrash(ctx)
+	ctx, cancel := withResolverCrash(ctx)
 	defer cancel(nil)
-	// Connections to name servers are none of the trace's business.
-	found, err := cmp.Or(t.each.Resolver, net.DefaultResolver).LookupIPAddr(withoutConnectHooks(ctx), host)
-	if cause := context.Cause(ctx); custody.Crashed(cause) {
+	// As in package net, the Connect hooks do not fire for connections to name servers.
+	found, err := cmp.Or(t.perAddr.Resolver, net.DefaultResolver).LookupIPAddr(withoutConnectHooks(ctx), host)
+	if cause := context.Cause(ctx); crashed(cause) {
 		return nil, cause
 	}
 	ips := make([]netip.Addr, len(found))
@@ -67,7 +66,7 @@ func (t *tcpDialer) lookUp(ctx context.Context, host string) ([]netip.Addr, erro
 
 // canReach reports whether the source address, if there is one, is of ip's family.
 func (t *tcpDialer) canReach(ip netip.Addr) bool {
-	local, _ := t.each.LocalAddr.(*net.TCPAddr)
+	local, _ := t.perAddr.LocalAddr.(*net.TCPAddr)
 	if local == nil || len(local.IP) == 0 || local.IP.IsUnspecified() || !ip.IsValid() || ip.IsUnspecified() {
 		return true
 	}

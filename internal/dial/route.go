@@ -12,9 +12,10 @@ import (
 
 // Key says which requests may share a connection.
 type Key struct {
-	Origin    Origin
-	Partition string // for the caller of Route to set
-	via       string // the Unix socket's host or the proxy's URL; "" if direct. It may hold credentials, so it is never shown.
+	Origin     Origin
+	Partition  string // for the caller of Route to set
+	Generation uint64 // Options.Generation
+	via        string // the Unix socket's host or the proxy's URL; "" if direct. It may hold credentials, so it is never shown.
 }
 
 // Target is all that opening a connection needs. It holds no part of the
@@ -30,9 +31,11 @@ type Target struct {
 // Route decides how a valid request reaches its origin.
 func (r *Router) Route(req *http.Request) (to Target, err error) {
 	to.Key.Origin, to.authority = OriginOf(req.URL), req.URL.Host
+	to.Key.Generation = r.cfg.Generation
 	if len(r.cfg.UnixSockets) > 0 {
 		host := strings.ToLower(req.URL.Host)
-		if to.unixPath = r.cfg.UnixSockets[host]; to.unixPath != "" {
+		to.unixPath = r.cfg.UnixSockets[host]
+		if to.unixPath != "" {
 			// A proxy's key is a URL, with "//" in it, so it never equals this one.
 			to.Key.via = host
 			return to, nil
@@ -45,7 +48,8 @@ func (r *Router) Route(req *http.Request) (to Target, err error) {
 	if err != nil || proxyURL == nil {
 		return to, err
 	}
-	if to.proxy, err = r.proxies.get(proxyURL, to.Key.Origin.Secure); err != nil {
+	to.proxy, err = r.proxies.get(proxyURL, to.Key.Origin.Secure)
+	if err != nil {
 		return to, err
 	}
 	to.Key.via = to.proxy.key
@@ -94,6 +98,13 @@ func (to *Target) Proxied() bool { return to.proxy != nil }
 func (to *Target) host() string { return syntax.ASCIIHost((&url.URL{Host: to.authority}).Hostname()) }
 
 func (to *Target) originAddr() string { return net.JoinHostPort(to.host(), to.Key.Origin.Port) }
+
+func (to *Target) firstHopSecure() bool {
+	if to.Proxied() {
+		return to.proxy.route.Secure()
+	}
+	return to.Key.Origin.Secure
+}
 
 // FirstHop is the host and port that is dialled.
 func (to *Target) FirstHop() string {

@@ -86,7 +86,8 @@ func TestRememberedRoutesAreBounded(t *testing.T) {
 	for n = range 3 * maxProxyRoutes {
 		route(t, r, "http://origin.test")
 	}
-	if n = 0; len(r.proxies.known) != maxProxyRoutes || route(t, r, "http://origin.test").Key != first {
+	n = 0
+	if len(r.proxies.known) != maxProxyRoutes || route(t, r, "http://origin.test").Key != first {
 		t.Errorf("%d routes are kept, or a forgotten one came back with another key", len(r.proxies.known))
 	}
 }

@@ -3,6 +3,7 @@
 package dial
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"maps"
@@ -18,7 +19,7 @@ import (
 // Func is a caller's dialer.
 type Func = func(ctx context.Context, network, addr string) (net.Conn, error)
 
-// Options are the like-named fields of a valid silkpool.Config.
+// Options are the fields of a valid silkpool.Config that dialling needs.
 type Options struct {
 	Dialer                                *net.Dialer
 	DialContext, DialTLSContext           Func
@@ -29,11 +30,17 @@ type Options struct {
 	Connect                               proxy.ConnectOptions
 	UnixSockets                           map[string]string
 	AllowAddr                             func(netip.AddrPort) bool
+
+	// History is shared by the Routers of one Transport. Nil means a new one.
+	History *History
+	// Generation is 0 for a Transport's first Config. Any other value is unique
+	// across Transports, and keeps this Router's TLS sessions apart from all others.
+	Generation uint64
 }
 
 // Router routes requests and opens connections. It is safe for concurrent use.
 type Router struct {
-	cfg Options // less the fields that those below replace
+	cfg Options // without the fields that those below replace
 
 	tcp                  *tcpDialer
 	guard                guard
@@ -46,16 +53,18 @@ type Router struct {
 func NewRouter(cfg Options) *Router {
 	cfg.Connect.Header = cfg.Connect.Header.Clone()
 	cfg.UnixSockets = maps.Clone(cfg.UnixSockets)
+	cfg.History = cmp.Or(cfg.History, new(History))
+	roots := rootPools{}
 	r := &Router{
 		tcp:        newTCPDialer(cfg.Dialer),
 		guard:      cfg.AllowAddr,
-		defaultTLS: newTLSProfile(cfg.TLSClientConfig, ""),
-		proxyTLS:   newTLSProfile(cfg.ProxyTLSClientConfig, ""),
+		defaultTLS: newTLSProfile(cfg.TLSClientConfig, "", roots),
+		proxyTLS:   newTLSProfile(cfg.ProxyTLSClientConfig, "", roots),
 		originTLS:  make(map[Origin]*tlsProfile, len(cfg.OriginTLS)),
 	}
 	for origin, config := range cfg.OriginTLS {
 		if config != nil {
-			r.originTLS[origin] = newTLSProfile(config, origin.String())
+			r.originTLS[origin] = newTLSProfile(config, origin.String(), roots)
 		}
 	}
 	cfg.Dialer, cfg.AllowAddr, cfg.TLSClientConfig, cfg.ProxyTLSClientConfig, cfg.OriginTLS = nil, nil, nil, nil, nil

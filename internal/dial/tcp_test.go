@@ -18,25 +18,25 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// diary is a list that hooks add to from any goroutine.
-type diary struct {
+// eventLog is a list that hooks add to from any goroutine.
+type eventLog struct {
 	mu      sync.Mutex
 	entries []string
 }
 
-func (d *diary) add(entry string) {
+func (d *eventLog) add(entry string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.entries = append(d.entries, entry)
 }
 
-func (d *diary) String() string {
+func (d *eventLog) String() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return strings.Join(d.entries, "\n")
 }
 
-func (d *diary) tracing(ctx context.Context) context.Context {
+func (d *eventLog) tracing(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		DNSStart:     func(i httptrace.DNSStartInfo) { d.add("DNSStart " + i.Host) },
 		DNSDone:      func(i httptrace.DNSDoneInfo) { d.add(fmt.Sprint("DNSDone ", i.Addrs, i.Err)) },
@@ -45,13 +45,19 @@ func (d *diary) tracing(ctx context.Context) context.Context {
 	})
 }
 
-func (d *diary) outcome(c net.Conn, err error) string {
+func (d *eventLog) outcome(c net.Conn, err error) string {
 	if err == nil {
 		defer c.Close()
 		return fmt.Sprintf("%s\n%T to %s", d, c, c.RemoteAddr())
 	}
 	_, dns := errors.AsType[*net.DNSError](err)
 	return fmt.Sprintf("%s\n%T %v timeout=%t dns=%t", d, err, err, err.(net.Error).Timeout(), dns)
+}
+
+func dialTCP(ctx context.Context, dialer *tcpDialer, hostPort string) (net.Conn, error) {
+	defer time.AfterFunc(waitLimit, func() { panic("the dial hangs") }).Stop()
+	conn, _, err := dialer.dial(ctx, hostPort, nil, &pendingAddrs{history: new(History)})
+	return conn, err
 }
 
 func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':'):] }
@@ -95,9 +101,9 @@ func TestErrorsAndHooksAreThoseOfNetDialer(t *testing.T) {
 		if c.tune != nil {
 			c.tune(dialer)
 		}
-		var theirs, ours diary
+		var theirs, ours eventLog
 		want := theirs.outcome(dialer.DialContext(theirs.tracing(t.Context()), "tcp", c.addr))
-		got := ours.outcome(newTCPDialer(dialer).dial(ours.tracing(t.Context()), c.addr, nil))
+		got := ours.outcome(dialTCP(ours.tracing(t.Context()), newTCPDialer(dialer), c.addr))
 		if got != want {
 			t.Errorf("%s:\n%s\nwant:\n%s", c.addr, got, want)
 		}
@@ -128,9 +134,9 @@ func TestDialerLimits(t *testing.T) {
 	silent := onlyTo("", "127.0.0.2", "127.0.0.3", "127.0.0.4")
 
 	t.Run("Timeout is for each address", func(t *testing.T) {
-		var events diary
+		var events eventLog
 		dialer := newTCPDialer(&net.Dialer{Timeout: 200 * time.Millisecond, Resolver: resolver, ControlContext: silent})
-		_, err := dialer.dial(events.tracing(t.Context()), "origin.test:1", nil)
+		_, err := dialTCP(events.tracing(t.Context()), dialer, "origin.test:1")
 		if _, slowLookup := errors.AsType[*net.DNSError](err); slowLookup {
 			t.Skip("the machine is too busy")
 		}
@@ -140,7 +146,7 @@ func TestDialerLimits(t *testing.T) {
 	})
 	t.Run("Deadline is for all", func(t *testing.T) {
 		dialer := newTCPDialer(&net.Dialer{Deadline: time.Now().Add(50 * time.Millisecond), Resolver: resolver, ControlContext: silent})
-		if _, err := dialer.dial(t.Context(), "origin.test:1", nil); !err.(*net.OpError).Timeout() {
+		if _, err := dialTCP(t.Context(), dialer, "origin.test:1"); !err.(*net.OpError).Timeout() {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -151,7 +157,7 @@ func TestDialerLimits(t *testing.T) {
 		closeOnce := sync.OnceFunc(func() { close(cancel) })
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{ConnectStart: func(string, string) { closeOnce() }})
 		for range 2 {
-			if _, err := dialer.dial(ctx, "origin.test:1", nil); !errors.Is(err, context.Canceled) {
+			if _, err := dialTCP(ctx, dialer, "origin.test:1"); !errors.Is(err, context.Canceled) {
 				t.Errorf("got %v", err)
 			}
 		}
@@ -163,12 +169,13 @@ func TestGuardIsAskedBeforeControl(t *testing.T) {
 	port := portOf(server.Addr)
 	resolver := wiretest.Resolver(t, map[string]string{"origin.test": "127.0.0.2 127.0.0.1"})
 	for _, withContext := range []bool{false, true} {
-		var events diary
+		var events eventLog
 		dialer := &net.Dialer{Resolver: resolver, Control: func(network, addr string, c syscall.RawConn) error {
 			events.add("Control " + addr)
 			return onlyTo(server.Addr)(t.Context(), network, addr, c)
 		}}
-		if plain := dialer.Control; withContext {
+		if withContext {
+			plain := dialer.Control
 			dialer.Control = func(string, string, syscall.RawConn) error { return errors.New("ControlContext should win") }
 			dialer.ControlContext = func(_ context.Context, network, addr string, c syscall.RawConn) error { return plain(network, addr, c) }
 		}
@@ -190,7 +197,7 @@ func TestOnlyTheAddressThatWasCheckedIsDialled(t *testing.T) {
 		"[::ffff:127.0.0.2%25x]": "AllowAddr 127.0.0.2:1\nControl 127.0.0.2:1",
 		"":                       "",
 	} {
-		var events diary
+		var events eventLog
 		r := NewRouter(Options{
 			AllowAddr: func(addr netip.AddrPort) bool { events.add("AllowAddr " + addr.String()); return true },
 			Dialer: &net.Dialer{Resolver: wiretest.Resolver(t, nil), Control: func(_, addr string, _ syscall.RawConn) error {
@@ -201,7 +208,7 @@ func TestOnlyTheAddressThatWasCheckedIsDialled(t *testing.T) {
 		req := requestFor(t, "http://origin.test")
 		req.URL.Host = strings.Replace(host, "%25", "%", 1) + ":1"
 		to, _ := r.Route(req)
-		_, err := r.Connect(t.Context(), to)
+		_, err := connect(t.Context(), r, to)
 		if noIPv6 := errors.Is(err, syscall.EAFNOSUPPORT); !noIPv6 && (err == nil || events.String() != want) {
 			t.Errorf("%q: %v after\n%s", host, err, &events)
 		}

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"slices"
 
-	"github.com/silkpool/silkpool/internal/dial/custody"
+	"github.com/silkpool/silkpool/internal/socket"
 )
 
 // tlsProfile is a caller's TLS config, frozen and limited to HTTP/1.
@@ -17,7 +18,18 @@ type tlsProfile struct {
 	owner    string // the one origin that it serves, or "" if it serves any
 }
 
-func newTLSProfile(source *tls.Config, owner string) *tlsProfile {
+// rootPools maps each of the caller's root pools to its one clone. A clone of the
+// system's roots takes tens of kilobytes, and several configs often share them.
+type rootPools map[*x509.CertPool]*x509.CertPool
+
+func (r rootPools) clone(pool *x509.CertPool) *x509.CertPool {
+	if pool != nil && r[pool] == nil {
+		r[pool] = pool.Clone()
+	}
+	return r[pool]
+}
+
+func newTLSProfile(source *tls.Config, owner string, roots rootPools) *tlsProfile {
 	c := cmp.Or(source.Clone(), new(tls.Config))
 	p := &tlsProfile{config: c, wantedH2: slices.Contains(c.NextProtos, "h2"), owner: owner}
 	c.NextProtos = slices.DeleteFunc(slices.Clone(c.NextProtos), func(name string) bool { return name == "h2" })
@@ -28,30 +40,38 @@ func newTLSProfile(source *tls.Config, owner string) *tlsProfile {
 	c.CipherSuites = slices.Clone(c.CipherSuites)
 	c.CurvePreferences = slices.Clone(c.CurvePreferences)
 	c.EncryptedClientHelloConfigList = slices.Clone(c.EncryptedClientHelloConfigList)
-	if c.RootCAs != nil {
-		c.RootCAs = c.RootCAs.Clone()
-	}
+	c.RootCAs = roots.clone(c.RootCAs)
 	return p
 }
 
 // sessionConfig returns a config of its own for one session with host.
-func (p *tlsProfile) sessionConfig(host, partition string) *tls.Config {
+func (p *tlsProfile) sessionConfig(host string, key Key) *tls.Config {
 	c := p.config.Clone()
 	c.ServerName = cmp.Or(c.ServerName, host)
-	if c.ClientSessionCache != nil && (p.owner != "" || partition != "") {
+	if c.ClientSessionCache != nil && (p.owner != "" || key.Partition != "" || key.Generation != 0) {
 		// No host name has a space in it, so no bare key can equal a scoped one.
-		c.ClientSessionCache = scopedCache{c.ClientSessionCache, fmt.Sprintf("%q %q ", partition, p.owner)}
+		prefix := fmt.Sprintf("%q %q ", key.Partition, p.owner)
+		if key.Generation != 0 {
+			prefix = fmt.Sprintf("%x %s", key.Generation, prefix)
+		}
+		c.ClientSessionCache = scopedCache{c.ClientSessionCache, prefix}
 	}
 	return c
 }
 
 // clientCertificate makes the choice that crypto/tls would make with this config.
-// It gives up on the caller's hook when ctx ends. The handshake then fails, and
-// that ends the context that the hook was given.
+//
+// The caller's hook gets a goroutine, because it may be waiting for the end of
+// request.Context(). That context ends only when the handshake returns (see
+// neverDone), so the handshake has to stop waiting for the hook when ctx ends.
 func (p *tlsProfile) clientCertificate(ctx context.Context, request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	if choose := p.config.GetClientCertificate; choose != nil {
 		var chosen *tls.Certificate
-		if err := custody.Call(ctx, func() (err error) { chosen, err = choose(request); return err }); err != nil {
+		err := socket.RunUntilDone(ctx, func() (err error) {
+			chosen, err = choose(request)
+			return err
+		})
+		if err != nil {
 			return nil, err
 		}
 		return chosen, nil
@@ -65,7 +85,7 @@ func (p *tlsProfile) clientCertificate(ctx context.Context, request *tls.Certifi
 
 // scopedCache is a private part of a shared session cache. crypto/tls keys
 // sessions by server name alone, and a resumed session keeps the client
-// certificate of whoever began it.
+// certificate of whoever began it, even after the Config has been replaced.
 type scopedCache struct {
 	shared tls.ClientSessionCache
 	prefix string

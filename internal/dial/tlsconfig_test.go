@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"slices"
 	"testing"
 
@@ -100,7 +102,8 @@ func TestLinkTellsWhatTheOpeningShowed(t *testing.T) {
 		"h2, http/1.1 chosen": {alpn.URL, Options{TLSClientConfig: withH2}, Link{Direct: true}},
 	} {
 		got := visit(t, NewRouter(c.opts), c.url, "")
-		if got.Conn, got.TLS = nil, nil; got != c.want {
+		got.Conn, got.TLS, got.Addr = nil, nil, netip.AddrPort{}
+		if got != c.want {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
@@ -122,14 +125,14 @@ func TestClientCertificateIsChosenAsByCryptoTLS(t *testing.T) {
 		return &good, nil
 	}
 	r := NewRouter(Options{TLSClientConfig: config})
-	link, err := r.Connect(context.WithValue(t.Context(), tenant{}, "a"), route(t, r, server.URL))
+	link, err := connect(context.WithValue(t.Context(), tenant{}, "a"), r, route(t, r, server.URL))
 	if err != nil || seen != "a" || !link.CertAsked {
 		t.Fatalf("error %v, tenant %q, CertAsked %v", err, seen, link.CertAsked)
 	}
 	link.Conn.Close()
 }
 
-func TestALPNOffersTheCallersProtocolsLessH2(t *testing.T) {
+func TestALPNOffersTheCallersProtocolsWithoutH2(t *testing.T) {
 	offered := make(chan []string, 1)
 	server := serveTLS(t, func(c *tls.Config) {
 		c.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
@@ -145,8 +148,39 @@ func TestALPNOffersTheCallersProtocolsLessH2(t *testing.T) {
 		config := testcert.Client()
 		config.NextProtos = slices.Clone(c.given)
 		visit(t, NewRouter(Options{TLSClientConfig: config}), server.URL, "")
-		if got := <-offered; !slices.Equal(got, c.want) || !slices.Equal(config.NextProtos, c.given) {
+		if got := receive(t, offered); !slices.Equal(got, c.want) || !slices.Equal(config.NextProtos, c.given) {
 			t.Errorf("%q: offered %q, and the caller's became %q", c.given, got, config.NextProtos)
 		}
+	}
+}
+
+func TestGenerationsShareNoSession(t *testing.T) {
+	server := wiretest.ServeTLS(t, replyOK)
+	for url, proxy := range map[string]*url.URL{server.URL: nil, "http://origin.test": parseURL(t, server.URL)} {
+		config := caching(tls.NewLRUClientSessionCache(0))
+		for _, resumes := range []bool{false, true} {
+			for _, generation := range []uint64{0, 1, 1 << 63} {
+				r := NewRouter(Options{Generation: generation, TLSClientConfig: config, ProxyTLSClientConfig: config, Proxy: http.ProxyURL(proxy)})
+				if got := route(t, r, url).Key.Generation; got != generation {
+					t.Errorf("the key has generation %d, want %d", got, generation)
+				}
+				if got := visit(t, r, url, "").TLS.DidResume; got != resumes {
+					t.Errorf("%s, generation %d: resumed = %v", url, generation, got)
+				}
+			}
+		}
+	}
+}
+
+func TestARootPoolIsClonedOnce(t *testing.T) {
+	shared, other := testcert.Client(), testcert.Client()
+	a, b := Origin{Host: "a.test"}, Origin{Host: "b.test"}
+	r := NewRouter(Options{TLSClientConfig: shared, ProxyTLSClientConfig: shared, OriginTLS: map[Origin]*tls.Config{a: shared.Clone(), b: other}})
+	clone := r.defaultTLS.config.RootCAs
+	if clone == shared.RootCAs || r.proxyTLS.config.RootCAs != clone || r.originTLS[a].config.RootCAs != clone {
+		t.Error("configs with one pool do not share one clone")
+	}
+	if own := r.originTLS[b].config.RootCAs; own == clone || own == other.RootCAs {
+		t.Error("a different pool has no clone of its own")
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/silkpool/silkpool/internal/scratch"
 )
 
-// maxUnreadReads keeps a proxy that never stops sending from holding the opening.
+// maxUnreadReads keeps a proxy that never stops sending from blocking Connect.
 const maxUnreadReads = 256
 
 // dropUnread discards what the kernel has received on c, without waiting for

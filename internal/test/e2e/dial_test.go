@@ -6,11 +6,13 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/netip"
 	"net/url"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
@@ -40,6 +42,49 @@ func TestDialerThatReturnsNothing(t *testing.T) {
 		if _, err := get(t, tr, url); err == nil || !strings.Contains(err.Error(), "(nil, nil)") {
 			t.Errorf("%s: %v", url, err)
 		}
+	}
+}
+
+func TestDialContextMayReturnTLSBeforeItsHandshake(t *testing.T) {
+	server := wiretest.ServeTLS(t, wiretest.Reply(wiretest.OK))
+	config := testcert.Client()
+	config.ServerName = "origin.test"
+	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
+		c, err := new(net.Dialer).DialContext(ctx, network, server.Addr)
+		if err != nil {
+			return nil, err
+		}
+		return tls.Client(c, config), nil
+	}
+	for _, name := range []string{"direct", "forward proxy", "warmed"} {
+		t.Run(name, func(t *testing.T) {
+			cfg := silkpool.Config{DialContext: dial, TLSHandshakeTimeout: time.Nanosecond}
+			if name == "forward proxy" {
+				cfg.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: server.Addr})
+			}
+			tr := newTransport(t, cfg)
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+			defer cancel()
+			ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+				TLSHandshakeStart: func() { t.Error("TLSHandshakeStart was called") },
+				TLSHandshakeDone:  func(tls.ConnectionState, error) { t.Error("TLSHandshakeDone was called") },
+			})
+			if name == "warmed" {
+				if err := tr.Warm(ctx, "http://origin.test", 1); err != nil {
+					t.Fatal(err)
+				}
+			}
+			for range 2 {
+				resp := start(t, ctx, tr, "http://origin.test")
+				resp.Body.Close()
+				if resp.StatusCode != http.StatusOK || resp.TLS != nil {
+					t.Errorf("got %s, with TLS state %v", resp.Status, resp.TLS)
+				}
+			}
+			if opened := tr.Stats().Opened; opened != 1 {
+				t.Errorf("opened %d connections", opened)
+			}
+		})
 	}
 }
 
@@ -127,7 +172,7 @@ func selfServingProxy(c *wiretest.Conn) {
 	wiretest.Reply(wiretest.OK)(c)
 }
 
-func TestAllowAddrBesideAProxyStillChecksLiterals(t *testing.T) {
+func TestAllowAddrWithAProxyStillChecksLiterals(t *testing.T) {
 	proxy := wiretest.Serve(t, selfServingProxy)
 	tr := newTransport(t, silkpool.Config{
 		Proxy:     http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.Addr}),
@@ -168,11 +213,13 @@ func TestPublicAddr(t *testing.T) {
 	for want, addrs := range map[bool]string{
 		true: `1.1.1.1 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 172.15.255.255 172.32.0.0 192.0.0.9 192.0.0.10
 			192.0.1.0 192.31.196.1 192.52.193.1 192.175.48.1 198.17.255.255 198.20.0.0 223.255.255.255
+			168.63.129.15 168.63.129.17
 			2606:4700::1111 2001:200::1 2001:1::1 2001:1::2 2001:1::3 2001:3::1 2001:4:112::1 2001:20::1 2001:30::1
 			2620:4f:8000::1 ::ffff:1.1.1.1 64:ff9b::1.1.1.1 2002:101:101::1`,
 		false: `0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.0 100.127.255.255 127.0.0.1 169.254.1.1 172.16.0.0 172.31.255.255
 			192.0.0.1 192.0.0.8 192.0.0.170 192.0.2.1 192.88.99.1 192.168.1.1 198.18.0.0 198.19.255.255 198.51.100.1
 			203.0.113.1 224.0.0.1 239.1.1.1 240.0.0.1 255.255.255.255
+			168.63.129.16 ::ffff:168.63.129.16 64:ff9b::168.63.129.16 2002:a83f:8110::1
 			:: ::1 ::1.1.1.1 ::ffff:10.0.0.1 ::ffff:0:10.0.0.1 64:ff9b::10.0.0.1 64:ff9b:1::1.1.1.1 100::1 100:0:0:1::1
 			2001::1 2001:1::4 2001:2::1 2001:10::1 2001:db8::1 2002:7f00:1::1 2002:a00:1::1 3fff::1 5f00::1
 			fc00::1 fd00::1 fe80::1 fec0::1 ff02::1 2606:4700::1111%eth0`,
