@@ -113,7 +113,12 @@ func (c *stdClient) exchange(req *http.Request) error {
 		return err
 	}
 	buf := c.job.buffer()
-	length, err := readToEnd(resp.Body, *buf)
+	var length int
+	if size := c.job.readSize; size > 0 {
+		length, err = readInPieces(resp.Body, (*buf)[:size])
+	} else {
+		length, err = readToEnd(resp.Body, *buf)
+	}
 	c.job.buffers.Put(buf)
 	if err != nil {
 		resp.Body.Close()
@@ -139,6 +144,19 @@ func readToEnd(body io.Reader, buf []byte) (length int, err error) {
 		}
 	}
 	return length, io.ErrShortBuffer
+}
+
+// readInPieces reads as io.Copy does, each time into the same buffer.
+func readInPieces(body io.Reader, buf []byte) (length int, err error) {
+	for err == nil {
+		var n int
+		n, err = body.Read(buf)
+		length += n
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return length, err
 }
 
 func (c *stdClient) close() { c.client.CloseIdleConnections() }

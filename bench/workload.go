@@ -9,14 +9,15 @@ import (
 
 // workload is one kind of traffic. Its zero fields mean plain GETs to one origin.
 type workload struct {
-	name    string
-	title   string
-	callers int
-	reply   resource
-	fields  []field // of the request, beyond those that every client adds
-	upload  int     // the length of the body to POST
-	origins int     // distinct host names, dealt out among the callers
-	held    int     // if set, the pool is full with this many leases, and requests must be refused
+	name     string
+	title    string
+	callers  int
+	reply    resource
+	fields   []field // of the request, beyond those that every client adds
+	upload   int     // the length of the body to POST
+	origins  int     // distinct host names, dealt out among the callers
+	readSize int     // if set, the body is read in pieces of this size, and not into one buffer
+	held     int     // if set, the pool is full with this many leases, and requests must be refused
 
 	tls      bool
 	tunnel   bool // through the proxy, by CONNECT
@@ -34,6 +35,9 @@ type workload struct {
 	hooks        bool // httptrace hooks that do nothing
 	telemetry    bool // otelx on silkpool and otelhttp on net/http, with the SDK
 }
+
+// ioCopySize is what io.Copy reads at a time.
+const ioCopySize = 32 << 10
 
 // requestTimeout is the deadline or timeout of the workloads that have one.
 const requestTimeout = 30 * time.Second
@@ -63,6 +67,7 @@ var workloads = []workload{
 	apiCall(workload{name: "api-wrapped", title: "API call, wrapped", wrapped: true}),
 	{name: "get-wrapped", title: "Small GET, wrapped", callers: 32, reply: smallJSON, wrapped: true},
 	{name: "download-wrapped", title: "1 MiB down, wrapped", callers: 32, reply: largeFile, wrapped: true},
+	{name: "copy-wrapped", title: "1 MiB down in 32 KiB reads, wrapped", callers: 32, reply: largeFile, wrapped: true, readSize: ioCopySize},
 	{name: "download-tls-wrapped", title: "1 MiB down, TLS, wrapped", callers: 32, reply: largeFile, tls: true, wrapped: true},
 	{name: "get-new", title: "Small GET, new connection", callers: 32, reply: smallJSON, newConns: true},
 	{name: "tls-new", title: "TLS, new connection", callers: 32, reply: smallJSON, tls: true, newConns: true},

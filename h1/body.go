@@ -66,12 +66,7 @@ func (r *Reader) Buffered() []byte { return r.in.buffered() }
 // Read reads the body. It blocks only while it has nothing to return. It returns
 // io.EOF together with the last bytes if it already knows that they are the last.
 func (r *Reader) Read(p []byte) (n int, err error) {
-	n, err = r.readBody(p)
-	r.shrinkBuffer()
-	return n, err
-}
-
-func (r *Reader) readBody(p []byte) (n int, err error) {
+	defer r.shrinkBuffer()
 	for {
 		data, err := r.advance(len(p) - n)
 		n += copy(p[n:], data)

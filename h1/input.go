@@ -9,13 +9,16 @@ import (
 // maxEmptyReads is how often a source may return nothing before it counts as broken.
 const maxEmptyReads = 100
 
+// shortReadSize is the size below which a read suggests that no more is waiting.
+const shortReadSize = 1 << 10
+
 // input is a read buffer that parsers look into directly.
 type input struct {
 	src       io.Reader
 	buf       []byte // from scratch, unless one line or a trailer section outgrew scratch.Size
 	from, to  int    // the bytes not yet consumed
 	consumed  int64
-	shortRead bool  // the last read brought less than scratch.SmallSize, and did not fill a small buffer
+	shortRead bool  // the last read brought less than shortReadSize, and did not fill a small buffer
 	err       error // the source's first error; it is not read again after that
 }
 
@@ -60,7 +63,7 @@ func (in *input) read(p []byte) (n int) {
 		}
 		n, in.err = in.src.Read(p)
 	}
-	in.shortRead = n < scratch.SmallSize
+	in.shortRead = n < shortReadSize
 	return n
 }
 

@@ -34,6 +34,7 @@ func (a *arrivals) Read(p []byte) (int, error) {
 func TestOnlyAQuietBodyOfUnknownLengthIsReadWithASmallBuffer(t *testing.T) {
 	const (
 		small, usual, callers = scratch.SmallSize, scratch.Size, 32 << 10
+		longRead              = 1 << 10
 		closeHead             = okLine + "\r\n"
 	)
 	x := func(n int) string { return strings.Repeat("x", n) }
@@ -45,13 +46,13 @@ func TestOnlyAQuietBodyOfUnknownLengthIsReadWithASmallBuffer(t *testing.T) {
 		"sized":             {[]string{okLine + "Content-Length: 3\r\n\r\n", "a", "bc"}, []int{usual, 3, 2}},
 		"chunked events":    {[]string{chunkedHead, "1\r\na\r\n", "2\r\nb", "c\r\n", "0\r\n\r\n"}, []int{usual, small, small, small, small}},
 		"events to a close": {[]string{closeHead, "a", x(small - 1)}, []int{usual, small, small, small}},
-		"a burst":           {[]string{closeHead, x(3 * small), "a"}, []int{usual, small, callers, callers, small}},
-		"a long first read": {[]string{closeHead + x(small), "a"}, []int{usual, callers, small}},
+		"a burst":           {[]string{closeHead, x(3 * longRead), "a"}, []int{usual, small, callers, callers, small}},
+		"a long first read": {[]string{closeHead + x(longRead), "a"}, []int{usual, callers, small}},
 		"a small buffer filled behind a part of a line": {
-			[]string{chunkedHead + "3f", "9\r\n" + x(0x3f9) + "\r\n", "0\r\n\r\n"}, []int{usual, small - 2, usual},
+			[]string{chunkedHead + "1f", "9\r\n" + x(0x1f9) + "\r\n", "0\r\n\r\n"}, []int{usual, small - 2, usual},
 		},
 		"a line that outgrows the small buffer": {
-			[]string{chunkedHead, "0\r\nA: " + x(597), x(600), x(100), "\r\n\r\n"}, []int{usual, small, small - 600, usual - small, usual - 1200, usual - 1300},
+			[]string{chunkedHead, "0\r\nA: " + x(297), x(300), x(100), "\r\n\r\n"}, []int{usual, small, small - 300, usual - small, usual - 600, usual - 700},
 		},
 	} {
 		src := &arrivals{pieces: c.pieces}

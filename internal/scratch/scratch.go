@@ -6,9 +6,10 @@ import "sync"
 
 // The sizes of buffers.
 const (
-	SmallSize = 1 << 10   // for a read that may wait long, as on an event stream
+	SmallSize = 512       // for a read that may wait long, as on an event stream
 	Size      = 16 << 10  // holds a full TLS record, and most API replies whole
 	LargeSize = 128 << 10 // for a download on which each read is dear
+	HugeSize  = 512 << 10 // for such a download, if its reader has a larger buffer still
 )
 
 // Buffer is a recyclable buffer of the usual size. Its contents are arbitrary.
@@ -18,6 +19,7 @@ var (
 	smallBuffers = sync.Pool{New: func() any { return new([SmallSize]byte) }}
 	buffers      = sync.Pool{New: func() any { return new(Buffer) }}
 	largeBuffers = sync.Pool{New: func() any { return new([LargeSize]byte) }}
+	hugeBuffers  = sync.Pool{New: func() any { return new([HugeSize]byte) }}
 )
 
 // Get returns a buffer that nothing else refers to.
@@ -33,8 +35,10 @@ func GetSlice(n int) []byte {
 		return smallBuffers.Get().(*[SmallSize]byte)[:]
 	case n <= Size:
 		return Get()[:]
+	case n <= LargeSize:
+		return largeBuffers.Get().(*[LargeSize]byte)[:]
 	}
-	return largeBuffers.Get().(*[LargeSize]byte)[:]
+	return hugeBuffers.Get().(*[HugeSize]byte)[:]
 }
 
 // PutSlice takes back a whole buffer. It drops a slice of any other length.
@@ -46,5 +50,7 @@ func PutSlice(b []byte) {
 		Put((*Buffer)(b))
 	case LargeSize:
 		largeBuffers.Put((*[LargeSize]byte)(b))
+	case HugeSize:
+		hugeBuffers.Put((*[HugeSize]byte)(b))
 	}
 }
