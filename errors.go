@@ -37,7 +37,7 @@ var (
 	// first byte of the response. Usually the server closed it as idle while the
 	// request was on its way, but the server may also have acted on the request:
 	// [Receipt.Unprocessed] can often tell. The error wraps its cause.
-	ErrReusedConnClosed error = reusedConnClosedError{}
+	ErrReusedConnClosed error = httperr.ReusedConnClosed(nil)
 
 	// ErrAddrDenied is matched when Config.AllowAddr refuses an address.
 	ErrAddrDenied error = dial.DeniedError{}
@@ -81,11 +81,14 @@ func (e *PoolFullError) Error() string {
 	if e.Limit == "" {
 		return "silkpool: pool full"
 	}
-	if e.Max == 0 {
+	if e.Limit == pool.LimitIdle && e.Max == 0 {
 		return "silkpool: pool full for " + e.Origin + ": Config.DisableKeepAlives keeps nothing idle"
 	}
 	text := fmt.Sprintf("silkpool: pool full for %s: Config.%s is %d, with %d opening and %d leased",
 		e.Origin, limitFields[e.Limit], e.Max, e.Opening, e.Leased)
+	if idle := e.idle(); idle > 0 {
+		text += fmt.Sprintf(" and %d idle", idle)
+	}
 	if e.OldestOrigin != "" {
 		text += fmt.Sprintf(", the oldest for %v by %s", e.OldestAge.Round(time.Millisecond), e.OldestOrigin)
 	}
@@ -97,6 +100,21 @@ func (e *PoolFullError) Error() string {
 	}
 	return text
 }
+
+// idle is above zero only when Warm is refused: a request would have taken or
+// evicted an idle connection.
+func (e *PoolFullError) idle() int {
+	switch e.Limit {
+	case pool.LimitIdle:
+		return e.Max
+	case pool.LimitPerPartition:
+		return 0
+	}
+	return e.Max - e.Opening - e.Leased
+}
+
+// Timeout returns false. It makes the error a net.Error, by which proxies choose 502.
+func (e *PoolFullError) Timeout() bool { return false }
 
 // Temporary tells retry libraries to try again, unless an earlier hop was sent.
 func (e *PoolFullError) Temporary() bool { return !e.Redirected }
@@ -130,22 +148,6 @@ func (e *ConfigError) RetryableError() bool { return false }
 
 // ErrorType returns "invalid_config".
 func (e *ConfigError) ErrorType() string { return "invalid_config" }
-
-type reusedConnClosedError struct{ cause error }
-
-func (e reusedConnClosedError) Error() string {
-	const text = "silkpool: reused connection closed before the response; the server may have received the request"
-	if e.cause == nil {
-		return text
-	}
-	return text + ": " + e.cause.Error()
-}
-func (e reusedConnClosedError) Unwrap() error { return e.cause }
-func (reusedConnClosedError) Is(target error) bool {
-	_, ok := target.(reusedConnClosedError)
-	return ok
-}
-func (reusedConnClosedError) ErrorType() string { return "reused_conn_closed" }
 
 // refuser makes refusals. They come in storms, when the process is at its
 // busiest, so it remembers the name of the last origin.

@@ -2,39 +2,28 @@ package silkpool
 
 import (
 	"context"
-	"sync"
+
+	"github.com/silkpool/silkpool/internal/receipt"
 )
 
 // Receipt tells whether a failed request may be sent again. It rides in the
 // context, because Client.Timeout replaces errors and redirects hide hops, and
 // covers every silkpool RoundTrip under that context, those under a nested
 // Receipt too. Use a new one for each attempt. It is safe for concurrent use.
-type Receipt struct {
-	outer *Receipt
-
-	mu       sync.Mutex
-	began    int
-	returned int
-	wrote    bool
-	inDoubt  bool // something was written, with no proof that it went unprocessed
-	reused   bool
-}
-
-type receiptKey struct{}
+type Receipt struct{ tracker receipt.Tracker }
 
 // WithReceipt returns a context whose requests are recorded in a new Receipt.
 func WithReceipt(ctx context.Context) (context.Context, *Receipt) {
-	r := &Receipt{outer: receiptOf(ctx)}
-	return context.WithValue(ctx, receiptKey{}, r), r
+	r := new(Receipt)
+	return r.tracker.Attach(ctx), r
 }
 
 // NotSent reports whether at least one RoundTrip began, all have returned, and
 // none attempted to write a request. Sending again is then safe whatever the
 // request does and whatever the peer is. A CONNECT to a proxy is not the request.
 func (r *Receipt) NotSent() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.began > 0 && r.returned == r.began && !r.wrote
+	notSent, _, _ := r.tracker.Summary()
+	return notSent
 }
 
 // Unprocessed reports whether at least one RoundTrip began, all have returned,
@@ -53,36 +42,12 @@ func (r *Receipt) NotSent() bool {
 // it acknowledges, and by a server that reads a request and then refuses the
 // certificate. Keep an idempotency key on what you resend.
 func (r *Receipt) Unprocessed() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.began > 0 && r.returned == r.began && !r.inDoubt
+	_, unprocessed, _ := r.tracker.Summary()
+	return unprocessed
 }
 
 // Reused reports whether the last RoundTrip to return took an idle connection.
 func (r *Receipt) Reused() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.reused
-}
-
-func receiptOf(ctx context.Context) *Receipt {
-	r, _ := ctx.Value(receiptKey{}).(*Receipt)
-	return r
-}
-
-func (r *Receipt) noteBegin() {
-	for ; r != nil; r = r.outer {
-		r.mu.Lock()
-		r.began++
-		r.mu.Unlock()
-	}
-}
-
-func (r *Receipt) noteReturn(wrote, unprocessed, reused bool) {
-	for ; r != nil; r = r.outer {
-		r.mu.Lock()
-		r.returned++
-		r.wrote, r.inDoubt, r.reused = r.wrote || wrote, r.inDoubt || wrote && !unprocessed, reused
-		r.mu.Unlock()
-	}
+	_, _, reused := r.tracker.Summary()
+	return reused
 }

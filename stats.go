@@ -1,15 +1,10 @@
 package silkpool
 
 import (
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/body"
-	"github.com/silkpool/silkpool/internal/conns"
-	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/pool"
 )
 
@@ -61,7 +56,8 @@ type OriginStats struct {
 
 // Stats returns a snapshot. Its cost grows with the number of origins and partitions.
 func (t *Transport) Stats() Stats {
-	stats := t.ready().limits
+	opts := t.ready().conns.Options()
+	stats := Stats{MaxTotal: opts.MaxTotal, MaxPerOrigin: opts.MaxPerOrigin, MaxPerPartition: opts.MaxPerPartition, MaxIdle: opts.MaxIdle}
 	snapshot, leaked := t.conns.Stats()
 	totals := snapshot.Totals
 	stats.Counts, stats.Peak, stats.Leaked = snapshot.Counts, totals.Peak, leaked
@@ -72,31 +68,12 @@ func (t *Transport) Stats() Stats {
 		stats.Closed[string(reason)] = count
 	}
 	for _, o := range snapshot.Origins {
-		terms := t.conns.TermsOf(o.Origin.Origin)
+		limits := t.conns.LimitsOf(opts, o.Origin.Origin)
 		stats.Origins = append(stats.Origins, OriginStats{
 			Origin: o.Origin.Origin.String(), Opening: o.Opening, Leased: o.Leased, Idle: o.Idle, OldestAge: o.OldestAge,
-			MaxPerOrigin: terms.MaxPerOrigin, IdleConnTimeout: terms.IdleConnTimeout,
+			MaxPerOrigin: limits.MaxPerOrigin, IdleConnTimeout: limits.IdleConnTimeout,
 		})
 	}
 	slices.SortFunc(stats.Origins, func(a, b OriginStats) int { return strings.Compare(a.Origin, b.Origin) })
 	return stats
-}
-
-// observed is the face that a Transport shows to package otelx.
-type observed struct {
-	*conns.Set
-	t *Transport
-}
-
-func (o observed) RoundTrip(req *http.Request) (resp *http.Response, used observe.Conn, err error) {
-	resp, err = o.t.roundTrip(req, &used)
-	return resp, used, err
-}
-
-func (observed) Received(r io.Reader) int64 { return body.Received(r) }
-func (observed) Failure(r io.Reader) error  { return body.Failure(r) }
-
-func (o observed) FullestPartition() int {
-	snapshot, _ := o.Stats()
-	return snapshot.FullestPartition
 }

@@ -14,12 +14,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/conns"
-	"github.com/silkpool/silkpool/internal/dial"
 	"github.com/silkpool/silkpool/internal/exchange"
 	"github.com/silkpool/silkpool/internal/observe"
 	"github.com/silkpool/silkpool/internal/task"
@@ -30,49 +31,77 @@ import (
 // It is safe for concurrent use and must not be copied. The zero Transport
 // behaves as New(Config{}).
 type Transport struct {
-	door // lets package otelx in
+	otelxAccess
 
-	setup   sync.Once
-	invalid error
-	limits  Stats // with only its limits set
-	routes  *dial.Router
-	conns   *conns.Set
-	wire    exchange.Options
+	setup      sync.Once
+	conns      *conns.Set
+	settings   atomic.Pointer[settings]
+	settingsMu sync.Mutex // held to change settings
 }
 
-type door = observe.Door
-
-// New returns a Transport. It copies cfg, with its maps, headers and TLS trust,
-// so later changes reach only a new Transport. If cfg is invalid, every
-// RoundTrip returns the error of [Config.Validate].
+// New returns a Transport. It copies cfg, with its maps, headers and TLS roots, so
+// later changes to cfg have no effect; see [Transport.Reconfigure]. If cfg is
+// invalid, every RoundTrip returns the error of [Config.Validate].
 func New(cfg Config) *Transport {
 	t := new(Transport)
-	t.setup.Do(func() { t.configure(cfg) })
+	t.setup.Do(func() { t.init(cfg) })
 	return t
 }
 
-func (t *Transport) configure(cfg Config) {
-	if t.invalid = cfg.Validate(); t.invalid != nil {
-		cfg = Config{}
-	}
-	cfg = cfg.withDefaults()
-	t.limits = Stats{MaxTotal: cfg.MaxTotal, MaxPerOrigin: cfg.MaxPerOrigin, MaxPerPartition: cfg.MaxPerPartition, MaxIdle: cfg.MaxIdle}
-	t.routes = dial.NewRouter(cfg.forDial())
-	t.conns, t.wire = conns.New(cfg.forConns(t.routes)), cfg.forExchange()
-	t.door = observe.DoorTo(observed{t.conns, t})
+func (t *Transport) init(cfg Config) {
+	t.conns = conns.New(new(refuser).refuse)
+	t.otelxAccess = observe.AccessTo(observed{t.conns, t})
+	t.use(newSettings(cfg, 0, &t.conns.History))
 }
 
 // ready returns t, having given a zero Transport its defaults.
 func (t *Transport) ready() *Transport {
-	t.setup.Do(func() { t.configure(Config{}) })
+	t.setup.Do(func() { t.init(Config{}) })
 	return t
+}
+
+func (t *Transport) use(s *settings) {
+	t.settingsMu.Lock()
+	defer t.settingsMu.Unlock()
+	t.conns.SetOptions(&s.conns)
+	t.settings.Store(s)
+}
+
+// Reconfigure replaces the whole Config of a running Transport. Use it to raise a
+// limit, add an origin, or rotate roots and client certificates.
+//
+// Nothing is merged. A zero field takes its default, so a Config without AllowAddr
+// removes the address check. Keep your Config, edit it, and pass it again.
+//
+// Every call replaces every connection. Idle ones are closed now, and the others
+// when their requests end. A request that begins after Reconfigure returns uses no
+// connection or TLS session from before. A DialTLSContext must drop its own sessions.
+//
+// The limits cover old and new connections together. A limit that is lowered below
+// the connections in use interrupts nothing: it refuses new requests until enough
+// have ended. The counters in [Stats] carry on.
+//
+// If cfg is invalid, Reconfigure returns the error of [Config.Validate] and changes
+// nothing. After Close it returns ErrPoolClosed.
+func (t *Transport) Reconfigure(cfg Config) error {
+	// The generation is random because other Transports may share a session cache.
+	s := newSettings(cfg, rand.Uint64()|1, &t.ready().conns.History)
+	switch {
+	case s.invalid != nil:
+		return s.invalid
+	case t.Counts().Closed:
+		return ErrPoolClosed
+	}
+	t.use(s)
+	t.conns.CloseIdle()
+	return nil
 }
 
 // Counts returns the number of connections in each state.
 func (t *Transport) Counts() pool.Counts { return t.ready().conns.Counts() }
 
 // Collect closes the idle connections that have expired, and returns how many.
-// Otherwise each request closes a few. It counts as one caller against the limits.
+// Otherwise each request closes a few.
 func (t *Transport) Collect() int { return t.ready().conns.Collect() }
 
 // Maintain calls Collect until ctx ends or the Transport is closed, so that a
@@ -88,8 +117,9 @@ var errWarmURL = errors.New("silkpool: Warm needs a context and a valid URL")
 // if it fails. An n beyond a limit ends in ErrPoolFull. Connections that are
 // already idle count without being checked.
 func (t *Transport) Warm(ctx context.Context, url string, n int) error {
-	if t.ready().invalid != nil {
-		return t.invalid
+	s := t.ready().settings.Load()
+	if s.invalid != nil {
+		return s.invalid
 	}
 	if n < 0 {
 		return fmt.Errorf("silkpool: Warm: n is %d, want 0 or more", n)
@@ -101,27 +131,34 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	if err := exchange.Validate(req); err != nil {
 		return err
 	}
-	to, err := t.route(req)
-	if err != nil {
+	var lease conns.Lease
+	if err := s.route(&lease, req); err != nil {
 		return err
 	}
 	var c call.Call
 	c.Begin(req)
-	defer c.Leave(false)
+	defer c.RoundTripDone(false)
 	// Requests may take connections as fast as they are opened, so n also bounds the work.
 	for range max(n, 1) {
-		if opened, err := t.conns.Warm(&c, to, n); !opened {
+		opened, err := t.conns.Warm(&lease, &c, n)
+		if err != nil {
 			task.Repanic(err)
-			return cmp.Or(t.asRefusal(err, req, to.Key), err)
+			return cmp.Or(t.asRefusal(err, req, lease.To.Key), err)
+		}
+		if t.settings.Load() != s {
+			return t.Warm(ctx, url, n) // Reconfigure has closed what was opened so far
+		}
+		if !opened {
+			break
 		}
 	}
 	return nil
 }
 
 // CloseIdleConnections closes the idle connections, and those now in use as they
-// return. It cancels the openings that go on under Config.FinishOpenings, and
-// counts as one caller against the limits. The Transport stays usable.
-func (t *Transport) CloseIdleConnections() { t.ready().conns.Flush() }
+// return. It cancels the dials that go on under Config.FinishOpenings. The
+// Transport stays usable.
+func (t *Transport) CloseIdleConnections() { t.ready().conns.CloseIdle() }
 
 // Close refuses new requests with ErrPoolClosed, closes every idle connection
 // and returns the first error. It does not wait: exchanges in flight finish, and

@@ -38,8 +38,8 @@ var links = []*link{
 	{name: "buffered", wrap: bufferReads, lacks: wrapped},
 	{name: "rate-limited", wrap: limitRate, lacks: wrapped},
 
-	{name: "tls before its handshake", tls: byDialContext, lacks: wrapped},
-	// silkpool clears this one's read deadline, which TestDifferencesInTLS pins.
+	// silkpool clears the read deadline of a dialer's own TLS, which TestDifferencesInTLS pins.
+	{name: "tls before its handshake", tls: byDialContext, lacks: wrapped | fixedReadDeadline},
 	{name: "tls from DialTLSContext", tls: byDialTLSContext, lacks: bareSocket | fixedReadDeadline},
 
 	{name: "net.Pipe", listen: listenNetPipe, lacks: tcp | wrapped},

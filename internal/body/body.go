@@ -24,21 +24,24 @@ import (
 const closeDrainBytes = 64 << 10
 
 const (
-	reasonUnfinished = call.Reason(h1.ResponseUnfinished)
-
-	reasonDecoder  call.Reason = "decoder_failed"
-	reasonDrainCap call.Reason = "drain_cap"
+	reasonDecoder  h1.Reason = "decoder_failed"
+	reasonDrainCap h1.Reason = "drain_cap"
 )
 
-// Redactor takes credentials out of an error that quotes the peer.
-type Redactor interface{ Redact(error) error }
+// Lease is what a body needs from the holder of its connection.
+type Lease interface {
+	// Redact takes credentials out of an error that quotes the peer.
+	Redact(error) error
+	// Reclaim ends the exchange of a body that was collected unclosed.
+	Reclaim()
+}
 
 // Wire is the exchange that a body comes from, once its head has been read.
 type Wire struct {
 	In       *h1.Reader
 	Call     *call.Call
 	Exchange interface{ Finish() (kept bool) }
-	Route    Redactor
+	Lease    Lease
 
 	OffersGzip   bool
 	DrainOnClose time.Duration
@@ -62,7 +65,7 @@ type Body struct {
 	draining *draining
 }
 
-// stream is the hold of a streamed body on its exchange.
+// stream ties a streamed body to its exchange.
 type stream struct {
 	Wire
 	onDrop runtime.Cleanup
@@ -81,10 +84,10 @@ func (b *Body) CopyOut(resp *http.Response, w Wire) *Body {
 // Stream returns a body that holds the connection until it ends or is closed, or
 // failing that until it is collected.
 func Stream(resp *http.Response, w Wire) *Body {
-	w.Call.Share()
+	w.Call = w.Call.Share()
 	w.Call.Unread.Store(true)
 	b := &Body{resp: resp, gunzip: gunzipIf(w.OffersGzip, resp), stream: &stream{Wire: w}}
-	b.stream.onDrop = task.OnDrop(b, (*call.Call).Reclaim, w.Call)
+	b.stream.onDrop = task.OnDrop(b, Lease.Reclaim, w.Lease)
 	return b
 }
 
@@ -110,15 +113,9 @@ func Failure(r io.Reader) error {
 
 func (b *Body) Read(p []byte) (n int, err error) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if s := b.stream; s != nil {
-		s.Call.Unread.Store(false)
-		defer func() {
-			if s.Call.Unread.Store(true); err != nil || b.wireErr != nil && b.gunzip == nil {
-				s.onDrop.Stop()
-			}
-			runtime.KeepAlive(b)
-		}()
+	defer b.endRead(&err)
+	if b.stream != nil {
+		b.stream.Call.Unread.Store(false)
 	}
 	if session := drainlink.Claim(p, (*drainedBody)(b)); session != nil {
 		b.beginDrain(session.MaxBytes)
@@ -135,17 +132,31 @@ func (b *Body) Read(p []byte) (n int, err error) {
 	return b.readWire(p)
 }
 
+// endRead also keeps b from being collected, and so reclaimed, during the Read.
+func (b *Body) endRead(err *error) {
+	if s := b.stream; s != nil {
+		s.Call.Unread.Store(true)
+		if *err != nil || b.wireErr != nil && b.gunzip == nil {
+			s.onDrop.Stop()
+		}
+	}
+	b.mu.Unlock()
+	runtime.KeepAlive(b)
+}
+
 // readWire reads the payload as it was sent, and ends the exchange with it.
 func (b *Body) readWire(p []byte) (n int, err error) {
 	switch {
 	case b.wireErr != nil:
 	case b.stream == nil:
-		if n = b.copied.read(p); b.copied.ended() {
+		n = b.copied.read(p)
+		if b.copied.ended() {
 			b.reachEnd(b.trailer)
 		}
 	default:
 		n, err = b.stream.In.Read(p)
-		if b.received.Add(int64(n)); err == io.EOF {
+		b.received.Add(int64(n))
+		if err == io.EOF {
 			b.reachEnd(b.stream.In.Trailer())
 		} else if err != nil {
 			b.fail(call.Failed, err)
@@ -165,6 +176,11 @@ func (b *Body) reachEnd(trailer http.Header) {
 	if b.draining == nil || !b.gunzip.running() {
 		b.complete()
 	}
+	// Keep no second copy of the trailers, which may be large.
+	b.trailer = nil
+	if trailer != nil && b.stream != nil && b.draining == nil {
+		b.stream.In.Reset(nil, nil, 0)
+	}
 }
 
 // complete ends the exchange, if it has not ended, after the last of the framing.
@@ -175,22 +191,22 @@ func (b *Body) complete() {
 	}
 }
 
-// fail ends the exchange, and makes the best account of err the body's error.
-func (b *Body) fail(why call.Reason, err error) {
+// fail ends the exchange. From then on Read returns err, or the cancel or timeout that caused it.
+func (b *Body) fail(why h1.Reason, err error) {
 	if err == h1.ErrLimit || err == drain.ErrCapReached {
 		why, err = reasonDrainCap, drain.ErrCapReached
 	}
-	b.wireErr = err
+	b.wireErr = task.AsError(err)
 	s := b.stream
 	if !s.holds() {
 		return
 	}
-	s.done, err = true, s.Route.Redact(err)
+	s.done, err = true, s.Lease.Redact(err)
 	s.In.Release()
-	s.Call.End(call.Ending{Why: why, Cause: err})
+	s.Call.End(call.Ending{Reason: why, Cause: err})
 	// A Read that Close interrupted keeps the connection's error, as in net/http.
 	if why == call.Failed && s.Call.Cause() != httperr.ErrReadOnClosedBody {
-		b.wireErr = s.Call.Explain(err)
+		b.wireErr = task.AsError(s.Call.Explain(err))
 		if failure, ok := b.wireErr.(httperr.ConnError); ok {
 			b.wireErr = failure.Plain()
 		}
@@ -202,7 +218,8 @@ func (b *Body) fail(why call.Reason, err error) {
 func (b *Body) Close() error {
 	defer runtime.KeepAlive(b)
 	s := b.stream
-	if b.closed.Store(true); s != nil {
+	b.closed.Store(true)
+	if s != nil {
 		s.onDrop.Stop()
 	}
 	if !b.mu.TryLock() {
@@ -220,14 +237,14 @@ func (b *Body) Close() error {
 		b.skipRest()
 	case s.DrainOnClose > 0 && s.In.Verdict(true) == h1.ResponseUnfinished:
 		c := s.Call
-		c.Arm(call.DrainAlarm, s.DrainOnClose, func() { c.Abort(call.Timeout, httperr.ErrReadOnClosedBody) })
+		c.SetTimer(call.DrainTimer, s.DrainOnClose, func() { c.Abort(call.Timeout, httperr.ErrReadOnClosedBody) })
 		s.In.Limit(closeDrainBytes)
 		b.skipRest()
 	}
 	if s.In.Ended() {
 		b.complete()
 	} else {
-		b.fail(reasonUnfinished, httperr.ErrReadOnClosedBody)
+		b.fail(h1.ResponseUnfinished, httperr.ErrReadOnClosedBody)
 	}
 	return nil
 }
@@ -237,7 +254,8 @@ func (b *Body) skipRest() {
 	defer scratch.Put(buf)
 	for {
 		n, err := b.stream.In.Read(buf[:])
-		if b.received.Add(int64(n)); err != nil {
+		b.received.Add(int64(n))
+		if err != nil {
 			return
 		}
 	}
@@ -249,6 +267,6 @@ func (s *stream) holds() bool { return s != nil && !s.done }
 // interrupt ends the exchange of a body that is closed during a Read.
 func (s *stream) interrupt() {
 	if s != nil {
-		s.Call.Abort(reasonUnfinished, httperr.ErrReadOnClosedBody)
+		s.Call.Abort(h1.ResponseUnfinished, httperr.ErrReadOnClosedBody)
 	}
 }

@@ -36,7 +36,8 @@ func (c *copied) read(p []byte) (n int) {
 		return n
 	}
 	n = copy(p, c.buf[c.from:c.to])
-	if c.from += int32(n); c.from == c.to {
+	c.from += int32(n)
+	if c.from == c.to {
 		c.release()
 	}
 	return n

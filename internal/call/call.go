@@ -1,9 +1,8 @@
-// Package call is the lifetime of one request: its state, its alarms, and ending
+// Package call is the lifetime of one request: its state, its timers, and ending
 // it once, with a cause, from any goroutine.
 package call
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -12,55 +11,51 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/silkpool/silkpool/internal/httperr"
+	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/task"
 )
 
 type state uint8
 
 const (
-	preparing state = iota // no connection yet
-	holding                // one that has not been written to
-	sent                   // writing has begun
-	headed                 // the response's head has arrived
+	preparing state = iota // it has no connection yet
+	leased                 // it has one, and has not written to it
+	writing                // writing has begun
+	answered               // the response headers have arrived
 	ended
 )
 
-// Reason says why a call's connection is not to be reused.
-type Reason string
-
-// The reasons that any part of the Transport may give.
+// The reasons against reuse that any part of the Transport may give.
 const (
-	Canceled Reason = "canceled"
-	Timeout  Reason = "timeout"
-	Failed   Reason = "error" // of the network, the framing or the request body
-	Leaked   Reason = "leaked"
+	Canceled h1.Reason = "canceled"
+	Timeout  h1.Reason = "timeout"
+	Failed   h1.Reason = "error" // of the network, the framing or the request body
+	Leaked   h1.Reason = "leaked"
 )
 
 // Ending is how a call ends.
 type Ending struct {
-	Why       Reason        // "" if the protocol allows reuse
+	Reason    h1.Reason     // "" if the protocol allows reuse
 	Cause     error         // what blocked and later operations fail with; nil after a whole response
 	KeepAlive time.Duration // the server's hint, if it gave one
-	// Abrupt is set by the call if a write may be stuck, so that the connection
-	// must be closed without a goodbye.
-	Abrupt bool
+	WantProof bool          // a Receipt asks whether the server can have processed the request
+
+	// The call itself sets these.
+	Abrupt     bool // a write may be stuck, so a TLS close_notify could block
+	Unanswered bool // writing had begun, and no response headers had arrived
 }
 
-// Holder is what a call has to give back: a slot and its connection.
-type Holder interface {
+// Lease is what a call has to give back: a slot and its connection.
+type Lease interface {
 	// Release closes the connection or keeps it, and frees the slot.
 	Release(Ending) (kept bool)
-	// Report tells hooks and observers. It comes once nobody waits for the slot.
-	Report()
-	// ReportLeak follows the end of a call whose body was dropped unclosed.
-	// counted tells whether Release has heard of that.
-	ReportLeak(counted bool)
+	// RunHooks calls the caller's hooks and telemetry, after the slot is free.
+	RunHooks()
 }
 
 // Call is one request, from RoundTrip until its slot is free.
 //
-// It must never lead to its Response or body. Contexts and timers hold the Call,
+// It must never point to its Response or body. Contexts and timers hold the Call,
 // and a dropped body is reclaimed only if they do not keep it alive.
 type Call struct {
 	Context context.Context
@@ -72,23 +67,23 @@ type Call struct {
 	watchers watchers
 
 	// mu guards all below. Nothing is closed and no hook runs under it.
-	mu          sync.Mutex
-	state       state
-	holder      Holder
-	cause       error
-	stopOpening context.CancelCauseFunc
-	stopContext func() bool
-	alarms      [alarmKinds]*time.Timer
-	released    signal // the end has run, and the slot is free
-	interrupted signal
-	request     requestBody
-	left        bool // RoundTrip has returned
-	shared      bool // another goroutine may reach the Call, so it cannot be reused
+	mu            sync.Mutex
+	state         state
+	lease         Lease
+	cause         error
+	stopOpening   context.CancelCauseFunc
+	stopContext   func() bool
+	timers        [timerKinds]*time.Timer
+	released      signal // the call has ended, and its slot is free
+	interrupted   signal
+	request       requestBody
+	roundTripDone bool
+	sharers       int // see share
 }
 
-// Begin starts a zero Call, or one that Reset has cleared. It must be followed by Leave.
+// Begin starts a zero or recycled Call. RoundTripDone must follow.
 func (c *Call) Begin(req *http.Request) {
-	c.Context, c.request.closer = req.Context(), req.Body
+	c.Context, c.request.body = req.Context(), req.Body
 	c.Trace = httptrace.ContextClientTrace(c.Context)
 	//lint:ignore SA1019 http.Client itself sets it, for Client.Timeout
 	c.cancel = req.Cancel
@@ -97,61 +92,52 @@ func (c *Call) Begin(req *http.Request) {
 	}
 }
 
-// Reset clears a Call that Leave has found to be private.
-func (c *Call) Reset() { *c = Call{watchers: c.watchers} }
-
-// Share notes that another goroutine will keep the Call.
-func (c *Call) Share() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.shared = true
-}
-
-// Opening returns the context for opening a connection, which also ends with the call.
-func (c *Call) Opening() (ctx context.Context, done func()) {
+// OpenContext returns the context for opening a connection, which also ends with the call.
+func (c *Call) OpenContext() (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancelCause(c.Context)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopOpening = cancel; c.state == ended {
+	c.stopOpening = cancel
+	if c.state == ended {
 		cancel(c.cause)
 	}
 	c.watchCancel()
-	return ctx, func() { cancel(nil) }
+	return ctx, func() {
+		cancel(nil)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.stopOpening = nil // a long stream need not keep it
+	}
 }
 
-// Hold makes h the call's to release. It reports false if the call has ended.
-func (c *Call) Hold(h Holder) bool {
+// SetLease makes the end of the call release l. It reports false if the call has ended.
+func (c *Call) SetLease(l Lease) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.state == ended {
 		return false
 	}
-	c.state, c.holder = holding, h
+	c.state, c.lease = leased, l
 	c.watchCancel()
-	if c.stopContext == nil && c.Context.Done() != nil {
-		c.stopContext = context.AfterFunc(c.Context, c.watchers.context)
-	}
+	c.watchContext()
 	return true
 }
 
-// Drop releases a connection that nothing was written to, and leaves the call
-// ready for another. It reports false if the call has ended.
-func (c *Call) Drop(why Reason) bool {
+// ClearLease undoes SetLease for a connection that nothing was written to, and
+// leaves the release to its caller. It reports false if the call has ended.
+func (c *Call) ClearLease() bool {
 	c.mu.Lock()
-	h := c.holder
+	defer c.mu.Unlock()
 	if c.state == ended {
-		c.mu.Unlock()
 		return false
 	}
-	c.state, c.holder = preparing, nil
-	c.disarm(headAlarm)
-	c.mu.Unlock()
-	h.Release(Ending{Why: why, Abrupt: true})
+	c.state, c.lease = preparing, nil
+	c.stopTimer(HeaderTimer)
 	return true
 }
 
-// Send is the last look before a write. If it returns an error, the request must not go out.
-func (c *Call) Send() error {
+// BeginWrite comes just before the first write. If it returns an error, the request must not go out.
+func (c *Call) BeginWrite() error {
 	if err := c.Check(); err != nil {
 		return err
 	}
@@ -160,125 +146,126 @@ func (c *Call) Send() error {
 	if c.state == ended {
 		return c.cause
 	}
-	c.state = sent
+	c.state = writing
 	return nil
 }
 
-// Head notes that the response's final head has arrived.
-func (c *Call) Head() {
+// GotHeaders notes that the final response headers have arrived.
+func (c *Call) GotHeaders() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.state = max(c.state, headed)
-	c.disarm(headAlarm)
+	c.state = max(c.state, answered)
+	c.stopTimer(HeaderTimer)
 }
 
-// Doom fixes the cause of a call that will end shortly, and silences its timeouts.
-func (c *Call) Doom(cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.cause = cmp.Or(c.cause, cause)
-	c.disarm(headAlarm)
-	c.disarm(WriteAlarm)
-	c.disarm(StallAlarm)
-}
-
-// End ends the call in the course of its own work, and reports whether the
-// connection was kept. Of all the ways to end, only the first acts, and none
+// End ends the call from the goroutine that is doing its work, and reports whether
+// the connection was kept. Of End and Abort, only the first call acts, and none
 // returns before the slot is free.
 func (c *Call) End(e Ending) (kept bool) {
-	if e.Why == "" || e.Why == Failed {
+	if e.Reason == "" || e.Reason == Failed {
 		if err := c.Context.Err(); err != nil {
-			e.Why = ReasonFor(err)
+			e.Reason = ReasonFor(err)
 		}
 	}
 	c.mu.Lock()
-	return c.endAndUnlock(e)
-}
-
-// Abort ends the call from outside its own work, which then fails with cause.
-func (c *Call) Abort(why Reason, cause error) { c.abortBefore(ended, why, cause) }
-
-// AbortUnlessHeaded is Abort for a fault that must not spoil a response.
-func (c *Call) AbortUnlessHeaded(why Reason, cause error) { c.abortBefore(headed, why, cause) }
-
-func (c *Call) abortBefore(spared state, why Reason, cause error) {
-	c.mu.Lock()
-	if c.shared = true; c.state >= spared && spared != ended {
-		c.mu.Unlock()
-		return
-	}
-	c.interrupted.fire()
-	c.endAndUnlock(Ending{Why: why, Cause: cause})
-}
-
-// Reclaim ends a call whose response body was collected unclosed.
-func (c *Call) Reclaim() {
-	c.mu.Lock()
-	defer c.holder.ReportLeak(c.state != ended)
-	c.interrupted.fire()
-	c.endAndUnlock(Ending{Why: Leaked, Cause: httperr.ErrReadOnClosedBody})
-}
-
-var errLeft = errors.New("silkpool: RoundTrip has failed")
-
-// Leave is the last act of RoundTrip, even after a panic. Unless a response was
-// delivered, it ends the call and closes the request's body. It reports whether
-// the Call is private: ended, and out of every other goroutine's reach.
-func (c *Call) Leave(delivered bool) (private bool) {
-	if !delivered {
-		c.abandon()
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.left = true; delivered && c.state == ended {
-		c.request.cutLater()
-	}
-	return c.state == ended && !c.shared
-}
-
-func (c *Call) abandon() {
-	defer func() {
-		if !c.request.cut() {
-			c.Share()
-		}
-	}()
-	c.End(Ending{Why: Failed, Cause: errLeft})
-}
-
-func (c *Call) endAndUnlock(e Ending) (kept bool) {
-	if c.state == ended {
-		released := c.released.wait()
-		c.mu.Unlock()
+	released := c.markEnded(&e)
+	c.mu.Unlock()
+	if released != nil {
 		<-released
 		return false
 	}
-	c.state, c.cause = ended, cmp.Or(c.cause, e.Cause)
-	e.Cause, e.Abrupt = c.cause, c.cause != nil || c.request.upload.Running()
-	if c.left {
-		c.request.cutLater()
-	}
-	if c.stopOpening != nil {
-		c.stopOpening(c.cause)
-	}
-	h := c.holder
-	c.mu.Unlock()
-
-	if kept = c.release(h, e); h != nil {
-		h.Report()
+	kept = c.release(e)
+	if c.lease != nil {
+		c.lease.RunHooks()
 	}
 	return kept
 }
 
-// release leaves the watchers in place until the slot is free: a connection's
-// Close may block, and they are what ends the wait for it.
-func (c *Call) release(h Holder, e Ending) (kept bool) {
+// Abort ends the call from any other goroutine. The call's work then fails with cause.
+func (c *Call) Abort(reason h1.Reason, cause error) { c.abort(reason, cause, false) }
+
+// AbortUnlessAnswered is Abort for a fault that must not spoil a response.
+func (c *Call) AbortUnlessAnswered(cause error) { c.abort(ReasonFor(cause), cause, true) }
+
+func (c *Call) abort(reason h1.Reason, cause error, unlessAnswered bool) {
+	c.mu.Lock()
+	if unlessAnswered && c.state >= answered {
+		c.mu.Unlock()
+		return
+	}
+	c.interrupted.fire()
+	e := Ending{Reason: reason, Cause: cause}
+	released := c.markEnded(&e)
+	c.mu.Unlock()
+	if released != nil {
+		<-released
+		return
+	}
+	c.release(e)
+	if c.lease != nil {
+		task.IgnorePanic(c.lease.RunHooks) // this may be a timer's goroutine
+	}
+}
+
+// markEnded completes e, and returns nil: its caller must then call release. If the
+// call has ended already, it returns a channel that is closed once the slot is free.
+func (c *Call) markEnded(e *Ending) (released <-chan struct{}) {
+	if c.state == ended {
+		return c.released.wait()
+	}
+	e.Unanswered = c.state == writing
+	e.Abrupt = e.Cause != nil || c.request.upload.Running()
+	c.state, c.cause = ended, e.Cause
+	if c.roundTripDone {
+		c.stopUploadLater()
+	}
+	if c.stopOpening != nil {
+		c.stopOpening(c.cause)
+	}
+	return nil
+}
+
+// release stops the watchers last. The lease may wait for a proof, and they end that wait.
+func (c *Call) release(e Ending) (kept bool) {
 	defer func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.released.fire()
 		c.stopWatching()
 	}()
-	return h != nil && h.Release(e)
+	return c.lease != nil && c.lease.Release(e)
+}
+
+var errRoundTripFailed = errors.New("silkpool: RoundTrip has failed")
+
+// RoundTripDone is the last act of RoundTrip, even after a panic. Unless a response
+// was delivered, it ends the call and closes the request's body.
+//
+// If the call has ended and no other goroutine can reach it, RoundTripDone clears
+// it and reports that it may be recycled.
+func (c *Call) RoundTripDone(delivered bool) (recyclable bool) {
+	if !delivered {
+		c.fail()
+	}
+	c.mu.Lock()
+	c.roundTripDone = true
+	if delivered && c.state == ended {
+		c.stopUploadLater()
+	}
+	if c.request.upload != nil && !c.request.upload.Running() {
+		c.unshare()
+	}
+	recyclable = c.state == ended && c.sharers == 0
+	c.mu.Unlock()
+	if recyclable {
+		*c = Call{watchers: c.watchers}
+	}
+	return recyclable
+}
+
+func (c *Call) fail() {
+	defer func() { task.Repanic(c.closeRequestBody()) }() // even if a hook panics in End
+	c.End(Ending{Reason: Failed, Cause: errRoundTripFailed})
 }
 
 // Cause returns the error that ended the call, or nil.

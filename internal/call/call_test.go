@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/task"
 )
@@ -22,28 +23,28 @@ var (
 	errCancel = errors.New("lost interest")
 )
 
-// seat records what a call does with its Holder.
-type seat struct {
-	endings        []Ending
-	reports, leaks int
-	onRelease      func()
-	onReport       func()
+// fakeLease records what a call does with its Lease.
+type fakeLease struct {
+	endings   []Ending
+	reports   int
+	onRelease func()
+	onReport  func()
 }
 
-func (s *seat) Release(e Ending) bool {
-	if s.endings = append(s.endings, e); s.onRelease != nil {
+func (s *fakeLease) Release(e Ending) bool {
+	s.endings = append(s.endings, e)
+	if s.onRelease != nil {
 		s.onRelease()
 	}
-	return e.Why == ""
+	return e.Reason == ""
 }
 
-func (s *seat) Report() {
-	if s.reports++; s.onReport != nil {
+func (s *fakeLease) RunHooks() {
+	s.reports++
+	if s.onReport != nil {
 		s.onReport()
 	}
 }
-
-func (s *seat) ReportLeak(bool) { s.leaks++ }
 
 type countedBody struct {
 	io.Reader
@@ -52,16 +53,19 @@ type countedBody struct {
 }
 
 func (b *countedBody) Close() error {
-	if b.closes.Add(1); b.onClose != nil {
+	b.closes.Add(1)
+	if b.onClose != nil {
 		b.onClose()
 	}
 	return nil
 }
 
+func ignore(error) {}
+
 // fixture is a call with every means of ending it.
 type fixture struct {
 	Call
-	seat          seat
+	fake          fakeLease
 	body          countedBody
 	cancelContext context.CancelCauseFunc
 	cancelChannel chan struct{}
@@ -75,13 +79,13 @@ func begin(t *testing.T, reach state) *fixture {
 	ctx, f.cancelContext = context.WithCancelCause(t.Context())
 	//lint:ignore SA1019 it is one of the ways to end
 	f.Begin((&http.Request{Body: &f.body, Cancel: f.cancelChannel}).WithContext(ctx))
-	t.Cleanup(func() { f.End(Ending{}) })
-	f.opening, _ = f.Opening()
+	t.Cleanup(func() { f.Abort(Failed, errMine) })
+	f.opening, _ = f.OpenContext()
 	for _, step := range []func(){
-		func() { f.Hold(&f.seat) },
-		func() { f.Send() },
-		f.Head,
-		func() { f.End(Ending{Why: "first", Cause: errFirst}) },
+		func() { f.SetLease(&f.fake) },
+		func() { f.BeginWrite() },
+		f.GotHeaders,
+		func() { f.End(Ending{Reason: "first", Cause: errFirst}) },
 	}[:reach] {
 		step()
 	}
@@ -92,9 +96,9 @@ func begin(t *testing.T, reach state) *fixture {
 }
 
 func TestEveryStateAgainstEveryWayToEnd(t *testing.T) {
-	states := map[state]string{preparing: "preparing", holding: "holding", sent: "sent", headed: "headed", ended: "ended"}
+	states := map[state]string{preparing: "preparing", leased: "leased", writing: "writing", answered: "answered", ended: "ended"}
 	type result struct {
-		why   Reason
+		why   h1.Reason
 		cause error
 	}
 	spared := &result{}
@@ -105,32 +109,26 @@ func TestEveryStateAgainstEveryWayToEnd(t *testing.T) {
 		except map[state]*result
 	}{
 		{name: "complete", end: func(f *fixture) { f.End(Ending{}) }},
-		{name: "complete, but unfit", end: func(f *fixture) { f.End(Ending{Why: "unfit"}) }, want: result{why: "unfit"}},
-		{name: "failure", end: func(f *fixture) { f.End(Ending{Why: Failed, Cause: errMine}) }, want: result{Failed, errMine}},
+		{name: "complete, but unfit", end: func(f *fixture) { f.End(Ending{Reason: "unfit"}) }, want: result{why: "unfit"}},
+		{name: "failure", end: func(f *fixture) { f.End(Ending{Reason: Failed, Cause: errMine}) }, want: result{Failed, errMine}},
 		{name: "Abort", end: func(f *fixture) { f.Abort("aborted", errMine) }, want: result{"aborted", errMine}},
-		{name: "AbortUnlessHeaded", end: func(f *fixture) { f.AbortUnlessHeaded(Failed, errMine) }, want: result{Failed, errMine},
-			except: map[state]*result{headed: spared}},
-		// Before Hold, the context ends the opening by itself.
+		{name: "AbortUnlessAnswered", end: func(f *fixture) { f.AbortUnlessAnswered(errMine) }, want: result{Failed, errMine},
+			except: map[state]*result{answered: spared}},
+		// Before SetLease, the context ends the opening by itself.
 		{name: "context", end: func(f *fixture) { f.cancelContext(errCancel) }, want: result{Canceled, errCancel},
 			except: map[state]*result{preparing: spared}},
 		{name: "Request.Cancel", end: func(f *fixture) { close(f.cancelChannel) }, want: result{Canceled, httperr.ErrCanceled},
 			except: map[state]*result{preparing: {Canceled, httperr.ErrCanceledConnecting}}},
-		{name: "head timeout", end: func(f *fixture) { f.AwaitHead(time.Second, httperr.ErrHeaderTimeout) }, want: result{Timeout, httperr.ErrHeaderTimeout},
-			except: map[state]*result{preparing: spared, holding: spared, headed: spared}},
-		{name: "alarm", end: func(f *fixture) { f.Arm(StallAlarm, time.Second, func() { f.Abort(Timeout, errMine) }) }, want: result{Timeout, errMine}},
-		{name: "Leave without a response", end: func(f *fixture) { f.Leave(false) }, want: result{Failed, errLeft}},
-		{name: "Leave with one", end: func(f *fixture) { f.Leave(true) },
-			except: map[state]*result{preparing: spared, holding: spared, sent: spared, headed: spared}},
-		{name: "Reclaim", end: func(f *fixture) {
-			if f.holder != nil { // only a response can be dropped
-				f.Reclaim()
-			}
-		}, want: result{Leaked, httperr.ErrReadOnClosedBody}, except: map[state]*result{preparing: spared}},
+		{name: "timer", end: func(f *fixture) { f.SetTimer(StallTimer, time.Second, func() { f.Abort(Timeout, errMine) }) }, want: result{Timeout, errMine}},
+		{name: "RoundTripDone without a response", end: func(f *fixture) { f.RoundTripDone(false) }, want: result{Failed, errRoundTripFailed}},
+		{name: "RoundTripDone with one", end: func(f *fixture) { f.RoundTripDone(true) },
+			except: map[state]*result{preparing: spared, leased: spared, writing: spared, answered: spared}},
 	} {
 		for from, name := range states {
 			t.Run(name+"/"+way.name, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					f := begin(t, from)
+					f.Share() // or RoundTripDone would clear it
 					way.end(f)
 					time.Sleep(time.Minute)
 					synctest.Wait()
@@ -142,24 +140,24 @@ func TestEveryStateAgainstEveryWayToEnd(t *testing.T) {
 						want = other
 					}
 					if want == spared {
-						if f.state != from || len(f.seat.endings) > 0 {
-							t.Errorf("state %d after %+v, want the call untouched", f.state, f.seat.endings)
+						if f.state != from || len(f.fake.endings) > 0 {
+							t.Errorf("state %d after %+v, want the call untouched", f.state, f.fake.endings)
 						}
 						return
 					}
 					if f.state != ended || f.Cause() != want.cause || f.opening.Err() == nil {
 						t.Errorf("state %d, cause %v, opening %v; want it ended by %v", f.state, f.Cause(), f.opening.Err(), want.cause)
 					}
-					if f.Hold(new(seat)) || f.Drop("late") || f.End(Ending{}) {
+					if f.SetLease(new(fakeLease)) || f.ClearLease() || f.End(Ending{}) {
 						t.Error("an ended call acted again")
 					}
 					wantReleases := min(int(from), 1)
-					if got := f.seat.endings; len(got) != wantReleases || f.seat.reports != wantReleases ||
-						wantReleases == 1 && got[0] != (Ending{Why: want.why, Cause: want.cause, Abrupt: want.cause != nil}) {
-						t.Errorf("released with %+v and reported %d times, want %+v", got, f.seat.reports, *want)
+					if got := f.fake.endings; len(got) != wantReleases || f.fake.reports != wantReleases ||
+						wantReleases == 1 && got[0] != (Ending{Reason: want.why, Cause: want.cause, Abrupt: want.cause != nil, Unanswered: from == writing}) {
+						t.Errorf("released with %+v and reported %d times, want %+v", got, f.fake.reports, *want)
 					}
-					if f.alarms != [alarmKinds]*time.Timer{} {
-						t.Error("an alarm outlived the call")
+					if f.timers != [timerKinds]*time.Timer{} {
+						t.Error("a timer outlived the call")
 					}
 				})
 			})
@@ -169,9 +167,9 @@ func TestEveryStateAgainstEveryWayToEnd(t *testing.T) {
 
 func TestLaterEndingsWaitForTheSlotButNotForTheReport(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, began := begin(t, headed), time.Now()
-		f.seat.onRelease = func() { time.Sleep(time.Second) }
-		f.seat.onReport = func() { f.End(Ending{}); time.Sleep(time.Hour) }
+		f, began := begin(t, answered), time.Now()
+		f.fake.onRelease = func() { time.Sleep(time.Second) }
+		f.fake.onReport = func() { f.End(Ending{}); time.Sleep(time.Hour) }
 		first := task.Go(func() error { f.Abort(Timeout, errFirst); return nil })
 		synctest.Wait()
 		if f.End(Ending{}); time.Since(began) != time.Second {
@@ -183,28 +181,29 @@ func TestLaterEndingsWaitForTheSlotButNotForTheReport(t *testing.T) {
 
 func TestTheContextInterruptsAReleaseThatBlocks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, began := begin(t, headed), time.Now()
-		f.seat.onRelease = func() { <-f.Interrupted() }
+		f, began := begin(t, answered), time.Now()
+		f.fake.onRelease = func() { <-f.Interrupted() }
 		time.AfterFunc(time.Second, func() { f.cancelContext(nil) })
-		if f.End(Ending{Why: "unfit"}); time.Since(began) != time.Second {
+		if f.End(Ending{Reason: "unfit"}); time.Since(began) != time.Second {
 			t.Errorf("End returned after %v", time.Since(began))
 		}
 	})
 }
 
-func TestAFaultInTheHolderStillEndsTheCallAndClosesTheBody(t *testing.T) {
+func TestAFaultInTheLeaseStillEndsTheCallAndClosesTheBody(t *testing.T) {
 	for _, fault := range []func(){func() { panic("fault") }, runtime.Goexit} {
 		for _, inRelease := range []bool{true, false} {
 			synctest.Test(t, func(t *testing.T) {
-				f := begin(t, sent)
-				if f.seat.onReport = fault; inRelease {
-					f.seat.onRelease = fault
+				f := begin(t, writing)
+				f.Share()
+				if f.fake.onReport = fault; inRelease {
+					f.fake.onRelease = fault
 				}
-				leaving := task.Go(func() error { f.Leave(false); return nil })
+				leaving := task.Go(func() error { f.RoundTripDone(false); return nil })
 				<-leaving.Done()
 				f.End(Ending{}) // would block for ever
 				if leaving.Err() == nil || f.body.closes.Load() != 1 {
-					t.Errorf("Leave gave %v, with the body closed %d times", leaving.Err(), f.body.closes.Load())
+					t.Errorf("RoundTripDone gave %v, with the body closed %d times", leaving.Err(), f.body.closes.Load())
 				}
 			})
 		}
@@ -213,11 +212,11 @@ func TestAFaultInTheHolderStillEndsTheCallAndClosesTheBody(t *testing.T) {
 
 func TestAContextThatHasEndedForbidsReuseBeforeItsWatcherRuns(t *testing.T) {
 	var c Call
-	var s seat
+	var s fakeLease
 	ctx, cancel := context.WithCancel(t.Context())
 	c.Begin(new(http.Request).WithContext(neverDone{ctx}))
-	c.Hold(&s)
-	if cancel(); c.End(Ending{}) || s.endings[0].Why != Canceled {
+	c.SetLease(&s)
+	if cancel(); c.End(Ending{}) || s.endings[0].Reason != Canceled {
 		t.Errorf("released with %+v", s.endings)
 	}
 }
@@ -226,16 +225,15 @@ type neverDone struct{ context.Context }
 
 func (neverDone) Done() <-chan struct{} { return nil }
 
-func TestDoomKeepsItsCauseAndSilencesTimeouts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := begin(t, sent)
-		f.AwaitHead(time.Second, httperr.ErrHeaderTimeout)
-		f.Doom(errFirst)
-		time.Sleep(time.Minute)
-		if f.Abort("aborted", errMine); f.Explain(nil) != errFirst || f.seat.endings[0].Why != "aborted" {
-			t.Errorf("explained as %v, after %+v", f.Explain(nil), f.seat.endings)
-		}
-	})
+func TestHeaderTimerEndsWithTheHeadersOrWithAStaleConnection(t *testing.T) {
+	for name, step := range map[string]func(*fixture){"GotHeaders": (*fixture).GotHeaders, "ClearLease": func(f *fixture) { f.ClearLease() }} {
+		synctest.Test(t, func(t *testing.T) {
+			f := begin(t, writing)
+			f.SetTimer(HeaderTimer, time.Second, func() { t.Errorf("it fired after %s", name) })
+			step(f)
+			time.Sleep(time.Minute)
+		})
+	}
 }
 
 func TestOnlyACallThatNoOtherGoroutineKnowsIsPrivate(t *testing.T) {
@@ -244,16 +242,19 @@ func TestOnlyACallThatNoOtherGoroutineKnowsIsPrivate(t *testing.T) {
 		private bool
 	}{
 		"untouched":                {func(*fixture) {}, true},
-		"an alarm that never rang": {func(f *fixture) { f.Arm(StallAlarm, time.Hour, nil) }, true},
+		"a timer that never fired": {func(f *fixture) { f.SetTimer(StallTimer, time.Hour, nil) }, true},
 		"a brief wait":             {func(*fixture) { time.Sleep(time.Millisecond) }, true},
 		"Request.Cancel watched":   {func(*fixture) { time.Sleep(time.Second) }, false},
-		"an upload":                {func(f *fixture) { <-f.Upload(f.body.Close).Done() }, false},
-		"an Abort":                 {func(f *fixture) { f.Abort(Timeout, errMine) }, false},
+		"a finished upload":        {func(f *fixture) { <-f.Upload(f.body.Close, ignore).Done() }, true},
+		"a running upload":         {func(f *fixture) { f.Upload(func() error { time.Sleep(time.Second); return nil }, ignore) }, false},
+		"a timer that fired":       {func(f *fixture) { f.SetTimer(StallTimer, 1, func() {}); time.Sleep(2) }, false},
+		"a context that ended":     {func(f *fixture) { f.cancelContext(nil) }, false},
+		"Share":                    {func(f *fixture) { f.Share() }, false},
 		"a Close that blocks":      {func(f *fixture) { f.body.onClose = func() { time.Sleep(time.Second) } }, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			f := begin(t, sent)
-			if c.before(f); f.Leave(false) != c.private {
+			f := begin(t, writing)
+			if c.before(f); f.RoundTripDone(false) != c.private {
 				t.Errorf("after %s, private is %v", name, !c.private)
 			}
 			time.Sleep(time.Minute)
@@ -261,26 +262,26 @@ func TestOnlyACallThatNoOtherGoroutineKnowsIsPrivate(t *testing.T) {
 	}
 }
 
-func TestLeaveWaitsBrieflyForTheUploadAndForTheBodysClose(t *testing.T) {
+func TestRoundTripDoneWaitsBrieflyForTheUploadAndForTheBodysClose(t *testing.T) {
 	const brief = time.Millisecond
 	for name, c := range map[string]struct {
-		upload, closing time.Duration
-		closedByLeave   bool
-		most            time.Duration
+		upload, closing       time.Duration
+		closedByRoundTripDone bool
+		most                  time.Duration
 	}{
 		"a Read about to return": {upload: brief, most: brief},
-		"a Read that blocks":     {upload: time.Hour, closedByLeave: true, most: 5 * time.Millisecond},
-		"a slow Close":           {closing: brief, closedByLeave: true, most: brief},
-		"a Close that blocks":    {closing: time.Hour, closedByLeave: true, most: 5 * time.Millisecond},
+		"a Read that blocks":     {upload: time.Hour, closedByRoundTripDone: true, most: 5 * time.Millisecond},
+		"a slow Close":           {closing: brief, closedByRoundTripDone: true, most: brief},
+		"a Close that blocks":    {closing: time.Hour, closedByRoundTripDone: true, most: 5 * time.Millisecond},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			f, began := begin(t, sent), time.Now()
+			f, began := begin(t, writing), time.Now()
 			f.body.onClose = func() { time.Sleep(c.closing) }
 			if c.upload > 0 {
-				f.Upload(func() error { time.Sleep(c.upload); return nil })
+				f.Upload(func() error { time.Sleep(c.upload); return nil }, ignore)
 			}
-			f.Leave(false)
-			if took := time.Since(began); took < brief || took > c.most || (f.body.closes.Load() == 1) != c.closedByLeave {
+			f.RoundTripDone(false)
+			if took := time.Since(began); took < brief || took > c.most || (f.body.closes.Load() == 1) != c.closedByRoundTripDone {
 				t.Errorf("%s: left after %v, with %d closes", name, took, f.body.closes.Load())
 			}
 			time.Sleep(2 * time.Hour)
@@ -288,19 +289,19 @@ func TestLeaveWaitsBrieflyForTheUploadAndForTheBodysClose(t *testing.T) {
 	}
 }
 
-func TestAnUploadThatOutlivesRoundTripIsCutWhenTheCallEnds(t *testing.T) {
+func TestAnUploadThatOutlivesRoundTripIsStoppedWhenTheCallEnds(t *testing.T) {
 	for _, endsFirst := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
-			f, unblocked := begin(t, headed), make(chan struct{})
+			f, unblocked := begin(t, answered), make(chan struct{})
 			f.body.onClose = func() { close(unblocked) }
-			upload := f.Upload(func() error { <-unblocked; return nil })
+			upload := f.Upload(func() error { <-unblocked; return nil }, ignore)
 			if endsFirst {
-				f.End(Ending{Why: "unfit"})
+				f.End(Ending{Reason: "unfit"})
 			}
-			f.Leave(true)
-			f.End(Ending{Why: "unfit"})
-			if <-upload.Done(); !f.seat.endings[0].Abrupt {
-				t.Error("a goodbye could have met a stuck write")
+			f.RoundTripDone(true)
+			f.End(Ending{Reason: "unfit"})
+			if <-upload.Done(); !f.fake.endings[0].Abrupt {
+				t.Error("a close_notify could have met a stuck write")
 			}
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/task"
 )
@@ -17,84 +18,71 @@ const (
 	clientTimeoutLag = 2 * time.Millisecond
 )
 
-// Alarm names one of a call's timers. They act by ending the call, which closes
+// Timer names one of a call's timers. They act by ending the call, which closes
 // the connection. A deadline on it would not do: a wrapper may ignore or renew
 // one, and the dialer's own must survive.
-type Alarm uint8
+type Timer uint8
 
-// The alarms, of which each can be set once at a time.
+// The timers, of which each can be set once at a time.
 const (
-	WriteAlarm Alarm = iota // a write has failed, and no response has ended the call
-	StallAlarm
-	DrainAlarm
-	headAlarm
-	cancelAlarm
-	alarmKinds
+	HeaderTimer Timer = iota // stopped by GotHeaders
+	StallTimer
+	DrainTimer
+	cancelTimer
+	timerKinds
 )
 
-// Arm calls ring after d, on a goroutine of its own, unless the call ends first.
-func (c *Call) Arm(a Alarm, d time.Duration, ring func()) {
+// SetTimer calls f after d, on a goroutine of its own, unless the call ends first.
+// It replaces the timer of that kind. If d is zero, it only stops that timer.
+func (c *Call) SetTimer(kind Timer, d time.Duration, f func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.state != ended {
-		c.arm(a, d, func() {
-			defer task.Contain()
-			ring()
-		})
+	c.setTimer(kind, d, f)
+}
+
+func (c *Call) setTimer(kind Timer, d time.Duration, f func()) {
+	c.stopTimer(kind)
+	if d > 0 && c.state != ended {
+		c.timers[kind] = time.AfterFunc(d, share(c, f))
 	}
 }
 
-// AwaitHead aborts the call with cause unless the head arrives within limit. A
-// limit of zero lifts the bound.
-func (c *Call) AwaitHead(limit time.Duration, cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.disarm(headAlarm); limit > 0 && c.state == sent && c.cause == nil {
-		c.arm(headAlarm, limit, func() {
-			defer task.Contain()
-			c.AbortUnlessHeaded(ReasonFor(cause), cause)
-		})
+func (c *Call) stopTimer(kind Timer) {
+	if timer := c.timers[kind]; timer != nil && timer.Stop() {
+		c.unshare()
 	}
-}
-
-func (c *Call) arm(a Alarm, d time.Duration, ring func()) {
-	c.disarm(a)
-	c.alarms[a] = time.AfterFunc(d, ring)
-}
-
-func (c *Call) disarm(a Alarm) {
-	if timer := c.alarms[a]; timer != nil {
-		c.alarms[a], c.shared = nil, !timer.Stop() || c.shared
-	}
-}
-
-func (c *Call) stopWatching() {
-	if c.alarms != [alarmKinds]*time.Timer{} {
-		for a := range alarmKinds {
-			c.disarm(a)
-		}
-	}
-	if c.stopContext != nil && !c.stopContext() {
-		c.shared = true
-	}
+	c.timers[kind] = nil
 }
 
 // watchers are method values, which would otherwise be allocated for each request.
 type watchers struct{ context, cancel func() }
 
-func (c *Call) contextEnded() {
-	defer task.Contain()
-	c.Abort(ReasonFor(c.Context.Err()), context.Cause(c.Context))
-}
-
-func (c *Call) watchCancel() {
-	if c.cancel != nil && c.alarms[cancelAlarm] == nil && c.state != ended {
-		c.arm(cancelAlarm, cancelLag, c.watchers.cancel)
+func (c *Call) watchContext() {
+	if c.stopContext == nil && c.Context.Done() != nil {
+		c.stopContext = context.AfterFunc(c.Context, share(c, c.watchers.context))
 	}
 }
 
+func (c *Call) watchCancel() {
+	if c.cancel != nil && c.timers[cancelTimer] == nil {
+		c.setTimer(cancelTimer, cancelLag, c.watchers.cancel)
+	}
+}
+
+func (c *Call) stopWatching() {
+	for kind, timer := range c.timers {
+		if timer != nil {
+			c.stopTimer(Timer(kind))
+		}
+	}
+	if c.stopContext != nil && c.stopContext() {
+		c.unshare()
+	}
+}
+
+func (c *Call) contextEnded() { c.Abort(ReasonFor(c.Context.Err()), context.Cause(c.Context)) }
+
 func (c *Call) awaitCancel() {
-	defer task.Contain()
 	c.mu.Lock()
 	released := c.released.wait()
 	c.mu.Unlock()
@@ -147,7 +135,7 @@ func (c *Call) Explain(err error) error {
 }
 
 // ReasonFor returns the reason to count a connection under if err closes it.
-func ReasonFor(err error) Reason {
+func ReasonFor(err error) h1.Reason {
 	if timeout, ok := err.(interface{ Timeout() bool }); ok && timeout.Timeout() {
 		return Timeout
 	}

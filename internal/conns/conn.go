@@ -1,11 +1,10 @@
 package conns
 
 import (
-	"context"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/call"
@@ -22,6 +21,7 @@ const unlimited = time.Duration(math.MaxInt64)
 type conn struct {
 	sock   *socket.Conn
 	link   dial.Link
+	opts   *Options // that opened it
 	origin dial.Origin
 	opened time.Time
 
@@ -29,9 +29,20 @@ type conn struct {
 	keepAlive time.Duration // the server's last hint; zero if it gave none
 	requests  int           // that it has completed
 
-	// mu keeps user from being reused for another request while it is looked at.
+	closeNoted atomic.Bool
+
+	// mu keeps user from being recycled for another request while it is looked at.
 	mu   sync.Mutex
 	user *call.Call
+}
+
+func newConn(link dial.Link, opts *Options, origin dial.Origin) *conn {
+	c := &conn{sock: socket.New(link.Conn), link: link, opts: opts, origin: origin, opened: time.Now()}
+	if limit := opts.MaxConnLifetime; limit > 0 {
+		// Connections that were opened together should not all retire together.
+		c.lifetime = limit - rand.N(limit/10+1)
+	}
+	return c
 }
 
 func (c *conn) withUser(visit func(*call.Call)) {
@@ -48,7 +59,7 @@ func (c *conn) setUser(user *call.Call) {
 	c.user = user
 }
 
-// unsetUser spares a next user that has already taken the connection.
+// unsetUser does nothing if another call has already taken the connection.
 func (c *conn) unsetUser(user *call.Call) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -57,38 +68,18 @@ func (c *conn) unsetUser(user *call.Call) {
 	}
 }
 
-// connect runs on an opening's goroutine. A panic there becomes a wrapped error:
-// the pool would raise a bare one even with the caller gone, and end the process.
-func (s *Set) connect(ctx context.Context, attempt *dial.Attempt, to dial.Target) (c *conn, err error) {
-	var link dial.Link
-	task.Try(func() (err error) {
-		link, err = attempt.Connect(ctx)
-		return err
-	}, func(result error) { err = result })
-	if _, panicked := err.(*task.Panic); panicked {
-		return nil, fmt.Errorf("%w", err)
-	} else if err != nil {
-		return nil, err
-	}
-	c = &conn{sock: socket.New(link.Conn), link: link, origin: to.Key.Origin, opened: time.Now()}
-	if limit := s.opts.MaxConnLifetime; limit > 0 {
-		// Connections that were opened together should not all retire together.
-		c.lifetime = limit - rand.N(limit/10+1)
-	}
-	return c, nil
-}
-
-// beginIdle readies c for idling, and returns how long it may. Zero means not at all.
+// beginIdle prepares c to be idle, and returns for how long. Zero means not at all.
 func (s *Set) beginIdle(c *conn) time.Duration {
-	if !c.sock.Idle() {
-		return 0
-	}
-	limit := min(s.TermsOf(c.origin).IdleConnTimeout, c.lifeLeft())
+	limit := min(s.LimitsOf(c.opts, c.origin).IdleConnTimeout, c.lifeLeft())
 	if hint := c.keepAlive; hint > 0 {
 		// The margin covers the way to the server, whose clock also started earlier.
 		limit = min(limit, max(hint-time.Second, hint/2))
 	}
-	return max(limit, 1)
+	limit = max(limit, 1)
+	if c.opts != s.Options() || !c.sock.Idle(limit) {
+		return 0
+	}
+	return limit
 }
 
 // lifeLeft goes by whichever clock shows more, as the monotonic one stands
@@ -101,23 +92,19 @@ func (c *conn) lifeLeft() time.Duration {
 	return c.lifetime - max(now.Sub(c.opened), now.Round(0).Sub(c.opened))
 }
 
-// closeConn is the pool's Close.
+// closeConn is the pool's Close. The connection counts against the limits until it returns.
 func (s *Set) closeConn(c *conn, why pool.Reason) error {
-	var hurry <-chan struct{}
-	if why == pool.PoolClosed {
-		hurry = task.ClosedChan // no opening can follow, so there is no bound left to keep
+	s.noteClosed(c, why)
+	if why == pool.OpenedLate && s.events.wanted() {
+		go task.IgnorePanic(s.FlushEvents) // its request has left, and there may be no other
 	}
-	_, err := c.sock.Close(hurry)
-	if s.noteGone(c, why); why == pool.OpenedLate {
-		defer task.Contain()
-		s.news.tell() // it held no slot, and no caller is left to tell
-	}
+	_, err := c.sock.Close(s.closeWaitLeft())
 	return err
 }
 
-func (s *Set) noteGone(c *conn, why pool.Reason) {
-	if s.news.wanted() {
-		age := time.Since(c.opened)
-		s.news.add(func(o observe.Observer) { o.Closed(c.origin, age, string(why)) })
+func (s *Set) noteClosed(c *conn, why pool.Reason) {
+	if s.events.wanted() && !c.closeNoted.Swap(true) {
+		origin, age := c.origin, time.Since(c.opened)
+		s.events.add(func(o observe.Observer) { o.Closed(origin, age, string(why)) })
 	}
 }

@@ -12,7 +12,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/silkpool/silkpool/internal/call"
+	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/observe"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const (
@@ -21,8 +24,8 @@ const (
 	maxFrames = 32 // as in a pprof profile
 )
 
-// inflight is the profile of the calls that hold a slot, in all Transports with TrackCallers.
-var inflight = sync.OnceValue(func() *pprof.Profile {
+// inflightProfile is the profile of the calls that hold a slot, in all Transports with TrackCallers.
+var inflightProfile = sync.OnceValue(func() *pprof.Profile {
 	const name = "silkpool.inflight"
 	if existing := pprof.Lookup(name); existing != nil {
 		return existing // of another major version, say; NewProfile would panic
@@ -30,52 +33,65 @@ var inflight = sync.OnceValue(func() *pprof.Profile {
 	return pprof.NewProfile(name)
 })
 
-// trail is what would lead to the code that leaked a body. It is nil unless
+// leakInfo is what would lead to the code that leaked a body. It is nil unless
 // Config.Logger or Config.TrackCallers is set.
-type trail struct {
+type leakInfo struct {
 	method string
 	target url.URL   // its path alone, copied: the caller may reuse the URL
 	stack  []uintptr // nil unless it is in the profile
 }
 
-func (s *Set) beginTrail(req *http.Request) *trail {
-	if s.opts.Logger == nil && !s.opts.TrackCallers {
+func newLeakInfo(opts *Options, req *http.Request) *leakInfo {
+	if opts.Logger == nil && !opts.TrackCallers {
 		return nil
 	}
 	u := req.URL
-	t := &trail{method: cmp.Or(req.Method, http.MethodGet), target: url.URL{Path: u.Path, RawPath: u.RawPath, Opaque: u.Opaque}}
-	if s.opts.TrackCallers {
+	t := &leakInfo{method: cmp.Or(req.Method, http.MethodGet), target: url.URL{Path: u.Path, RawPath: u.RawPath, Opaque: u.Opaque}}
+	if opts.TrackCallers {
 		t.stack = make([]uintptr, maxFrames)
 		t.stack = t.stack[:runtime.Callers(ownFrames, t.stack)]
-		inflight().Add(t, ownFrames)
+		inflightProfile().Add(t, ownFrames)
 	}
 	return t
 }
 
-// end follows the refund of the slot.
-func (t *trail) end() {
+// leaveProfile is called when the slot is freed.
+func (t *leakInfo) leaveProfile() {
 	if t != nil && t.stack != nil {
-		inflight().Remove(t)
+		inflightProfile().Remove(t)
 	}
 }
 
-// ReportLeak counts, logs and tells of a body that was dropped unclosed.
-func (seat *Seat) ReportLeak(counted bool) {
-	s, origin := seat.set, seat.To.Key.Origin
-	if !counted {
-		s.lateLeaks.Add(1)
+// Reclaim ends a call whose response body was collected unclosed. It counts the
+// leak, and tells the observers and the logger.
+func (l *Lease) Reclaim() {
+	// Deferred, so that a callback which calls runtime.Goexit loses none of the rest.
+	defer l.logLeak()
+	defer l.countLeak()
+	l.call.Abort(call.Leaked, httperr.ErrReadOnClosedBody)
+}
+
+func (l *Lease) countLeak() {
+	if !l.leaked {
+		l.set.lateLeaks.Add(1)
 	}
-	// Deferred, so that a panic in an observer does not lose the warning.
-	if logger := s.opts.Logger; logger != nil {
-		defer logger.LogAttrs(context.WithoutCancel(seat.call.Context), slog.LevelWarn,
-			"silkpool: leaked response body: dropped without Close", seat.trail.attrs(origin.String())...)
-	}
-	for _, o := range s.news.audience() {
-		o.Leaked(origin)
+	for _, o := range l.set.events.observers() {
+		task.IgnorePanic(func() { o.Leaked(l.To.Key.Origin) })
 	}
 }
 
-func (t *trail) attrs(origin string) []slog.Attr {
+func (l *Lease) logLeak() {
+	logger := l.Options.Logger
+	if logger == nil {
+		return
+	}
+	ctx, attrs := context.WithoutCancel(l.call.Context), l.leakInfo.attrs(l.To.Key.Origin.String())
+	task.IgnorePanic(func() {
+		logger.LogAttrs(ctx, slog.LevelWarn, "silkpool: leaked response body: dropped without Close", attrs...)
+	})
+}
+
+func (t *leakInfo) attrs(origin string) []slog.Attr {
 	attrs := []slog.Attr{slog.String("method", t.method), slog.String("origin", origin), slog.String("path", cmp.Or(observe.PathOf(&t.target), "/"))}
 	if t.stack == nil {
 		return attrs

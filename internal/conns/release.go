@@ -1,110 +1,164 @@
 package conns
 
 import (
+	"crypto/tls"
 	"errors"
 	"time"
 
 	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/httperr"
-	"github.com/silkpool/silkpool/internal/task"
+	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/pool"
 )
 
 // The reasons for closing a connection that only this package gives.
 const (
-	reasonStale       call.Reason = "stale" // it failed the check before reuse
-	reasonAborted     call.Reason = "aborted"
-	reasonPurged      pool.Reason = "purged" // a newer sibling turned out to be closed
-	reasonMaxRequests pool.Reason = "max_requests"
-	reasonMaxLifetime pool.Reason = "max_lifetime"
+	reasonStale        h1.Reason = "stale" // it failed the check before reuse
+	reasonAborted      h1.Reason = "aborted"
+	reasonMaxRequests  h1.Reason = "max_requests"
+	reasonMaxLifetime  h1.Reason = "max_lifetime"
+	reasonReconfigured h1.Reason = "pruned"      // like the idle connections that Reconfigure closes
+	reasonPeerSilent   h1.Reason = "peer_silent" // the peer acknowledged nothing of a request
+
+	reasonPurged       pool.Reason = "purged"        // a newer connection of its key turned out to be closed
+	reasonPurgedSilent pool.Reason = "purged_silent" // the peer of a newer one was silent
 )
 
+// wrapperCloseWait is how long a request waits for its wrapped connection's Close.
+const wrapperCloseWait = 8 * time.Millisecond
+
 // Release is the one decision on reuse. It asks the protocol, the route, the
-// connection's budgets and last the pool.
-func (seat *Seat) Release(e call.Ending) (kept bool) {
-	c := seat.conn
-	defer seat.trail.end()
-	defer c.unsetUser(seat.call)
-	if failure, ok := e.Cause.(httperr.ConnError); ok && failure.HungUp() && seat.lease.Reused {
-		seat.learn()
-	}
-	if c.requests++; e.KeepAlive > 0 {
+// connection's budgets and last the pool. Either way it frees the slot.
+func (l *Lease) Release(e call.Ending) (kept bool) {
+	c := l.conn
+	defer l.leakInfo.leaveProfile()
+	defer c.unsetUser(l.call)
+	l.leaked = e.Reason == call.Leaked
+	c.requests++
+	if e.KeepAlive > 0 {
 		c.keepAlive = e.KeepAlive
 	}
-	why := pool.Reason(e.Why)
+	reason := e.Reason
 	switch {
-	case why == pool.Reason(h1.Upgraded):
-		seat.set.noteGone(c, why)
-		seat.lease.Detach(why)
+	case reason == h1.Upgraded:
+		l.set.noteClosed(c, pool.Reason(reason))
+		l.slot.Detach(pool.Reason(reason))
 		return false
-	case why != "":
-	case seat.lastUse:
-		why = pool.Reason(h1.ResponseClose)
-	case c.requests == seat.set.opts.MaxRequestsPerConn:
-		why = reasonMaxRequests
+	case e.Unanswered:
+		reason = l.abortRequest(e)
+	case reason != "":
+	case l.lastUse:
+		reason = h1.ResponseClose
+	case c.requests == c.opts.MaxRequestsPerConn:
+		reason = reasonMaxRequests
 	case c.lifeLeft() <= 0:
-		why = reasonMaxLifetime
+		reason = reasonMaxLifetime
 	default:
-		return seat.offer()
+		return l.putIdle()
 	}
 	if e.Abrupt {
 		c.sock.Abort()
 	}
-	seat.discard(why)
+	l.discard(reason)
 	return false
 }
 
-// discard frees the slot once the socket is closed. A wrapper's Close is the
-// caller's code: if it is slow, it goes on without holding up a deadline or the
-// search for another connection, and the next opening waits for it instead.
-func (seat *Seat) discard(why pool.Reason) {
-	if sock := seat.lease.Resource.sock; sock.Foreign() {
-		hurry := seat.call.Interrupted()
-		if why == pool.Reason(reasonStale) {
-			hurry = task.ClosedChan
-		}
-		if done, _ := sock.Close(hurry); !done {
-			seat.lease.DiscardLater(why)
-			return
-		}
+// abortRequest closes the connection of a request that failed without a response,
+// and returns the reason to count. What has happened to a reused connection has
+// probably happened to those that were idle for longer, so they are closed too.
+func (l *Lease) abortRequest(e call.Ending) h1.Reason {
+	c := l.conn
+	failure, ofConn := e.Cause.(httperr.ConnError)
+	if ofConn && e.WantProof {
+		l.unprocessed = l.proveUnprocessed(failure)
 	}
-	seat.lease.Discard(why)
+	peerSilent := c.sock.AbortRequest()
+	switch {
+	case ofConn && failure.HungUp():
+		if l.slot.Reused {
+			l.slot.PurgeOlder(reasonPurged)
+			l.learnIdleLimit()
+		}
+	case peerSilent && e.Reason != reasonAborted:
+		if l.slot.Reused {
+			l.set.History.NoteFailure(c.link.Addr)
+			l.slot.PurgeOlder(reasonPurgedSilent)
+		}
+		return reasonPeerSilent
+	}
+	return e.Reason
 }
 
-func (seat *Seat) offer() (kept bool) {
-	seat.offered = true
-	if limit := seat.set.beginIdle(seat.lease.Resource); limit > 0 {
-		seat.refusal = seat.lease.ReleaseFor(limit)
+func (l *Lease) learnIdleLimit() {
+	if limit, learned := l.set.idleLimits.noteClose(l.conn.origin, l.conn.opened, l.slot.IdleFor); learned {
+		l.set.pool.ShortenIdle(l.To.Key, limit)
+	}
+}
+
+// proveUnprocessed looks for proof that a failed request did not reach the server's
+// application. It may wait for two round trips and a little more.
+func (l *Lease) proveUnprocessed(failure httperr.ConnError) bool {
+	link := &l.conn.link
+	if failure.Answered {
+		return false
+	}
+	// TLS 1.3 lets a client send before the server has judged its certificate.
+	if l.first && link.CertAsked && link.TLS.Version == tls.VersionTLS13 && socket.IsCertificateAlert(failure.Err) {
+		return true
+	}
+	return link.Direct && failure.HungUp() && l.conn.sock.ClosedFirst(failure.Err, l.call.Interrupted())
+}
+
+// discard closes the connection and frees the slot. If a wrapper's Close is slow,
+// the slot is freed first, and the next dial at a limit waits for that Close.
+func (l *Lease) discard(reason h1.Reason) {
+	c, why := l.slot.Resource, pool.Reason(reason)
+	closed := true
+	if c.sock.Wrapped() {
+		wait := wrapperCloseWait
+		if reason == reasonStale {
+			wait = 0 // the request has more to do, or a refusal to return
+		}
+		l.set.noteClosed(c, why)
+		closed, _ = c.sock.Close(wait)
+	}
+	if closed {
+		l.slot.Discard(why)
 	} else {
-		seat.refusal = pool.Reason(h1.ExtraBytes)
-		seat.discard(seat.refusal)
-	}
-	return seat.refusal == ""
-}
-
-// learn follows a reused connection's close. Whatever closed it has probably
-// closed those that were idle for longer, and will do so again.
-func (seat *Seat) learn() {
-	seat.lease.PurgeOlder(reasonPurged)
-	if limit, learned := seat.set.lessons.learn(seat.conn.origin, seat.lease.IdleFor); learned {
-		seat.set.pool.ShortenIdle(seat.To.Key, limit)
+		l.slot.DiscardLater(why)
 	}
 }
 
-// Report tells the observers and the PutIdleConn hook.
-func (seat *Seat) Report() {
-	if !seat.leasedAt.IsZero() {
-		held := time.Since(seat.leasedAt)
-		for _, o := range seat.set.news.audience() {
-			o.Returned(seat.To.Key.Origin, held)
+func (l *Lease) putIdle() (kept bool) {
+	c := l.slot.Resource
+	l.putIdleTried = true
+	if limit := l.set.beginIdle(c); limit > 0 {
+		l.putIdleErr = l.slot.ReleaseFor(limit)
+		return l.putIdleErr == ""
+	}
+	reason := h1.ExtraBytes
+	if c.opts != l.set.Options() {
+		reason = reasonReconfigured
+	}
+	l.putIdleErr = pool.Reason(reason)
+	l.discard(reason)
+	return false
+}
+
+// RunHooks tells the observers and the PutIdleConn hook what Release has done.
+func (l *Lease) RunHooks() {
+	if !l.leasedAt.IsZero() {
+		held := time.Since(l.leasedAt)
+		for _, o := range l.set.events.observers() {
+			o.Returned(l.To.Key.Origin, held)
 		}
 	}
-	seat.set.news.tell()
-	if trace := seat.call.Trace; seat.offered && trace != nil && trace.PutIdleConn != nil {
+	l.set.FlushEvents()
+	if trace := l.call.Trace; l.putIdleTried && trace != nil && trace.PutIdleConn != nil {
 		var err error
-		if seat.refusal != "" {
-			err = errors.New("silkpool: connection not kept: " + string(seat.refusal))
+		if l.putIdleErr != "" {
+			err = errors.New("silkpool: connection not kept: " + string(l.putIdleErr))
 		}
 		trace.PutIdleConn(err)
 	}

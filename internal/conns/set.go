@@ -15,19 +15,19 @@ import (
 )
 
 // Options are the like-named fields of a valid silkpool.Config, with their defaults.
+// They never change. A connection serves only the Options that opened it.
 type Options struct {
 	MaxTotal, MaxPerOrigin, MaxPerPartition, MaxIdle, MaxRequestsPerConn int
 	IdleConnTimeout, MaxConnLifetime, OpenTimeout                        time.Duration
 	FinishOpenings, TrackCallers                                         bool
-	Origins                                                              map[dial.Origin]Terms
+	Origins                                                              map[dial.Origin]OriginLimits
 	Logger                                                               *slog.Logger
 
 	Router *dial.Router
-	Refuse func(dial.Key, pool.FullError[dial.Key]) error
 }
 
-// Terms are an origin's limits. In Options, zero means the Transport's own.
-type Terms struct {
+// OriginLimits are one origin's. In Options, zero means the Transport's own.
+type OriginLimits struct {
 	MaxPerOrigin    int
 	IdleConnTimeout time.Duration
 }
@@ -35,12 +35,16 @@ type Terms struct {
 // Set is the connections of one Transport. It is safe for concurrent use, and
 // holds no channel between calls: one would tie it to a testing/synctest bubble.
 type Set struct {
-	opts    Options
-	pool    *pool.Pool[dial.Key, *conn]
-	lessons lessons
-	news    news
+	// History is for the Router of each Options, and outlasts them.
+	History dial.History
+
+	opts       atomic.Pointer[Options]
+	pool       *pool.Pool[dial.Key, *conn]
+	idleLimits idleLimits
+	events     events
 	// lateLeaks counts the dropped bodies whose slots had been freed for another reason.
 	lateLeaks atomic.Uint64
+	closedAt  atomic.Pointer[time.Time]
 	aborted   atomic.Bool
 
 	mu          sync.Mutex
@@ -48,39 +52,52 @@ type Set struct {
 	maintainers map[chan struct{}]struct{} // closed by Close
 }
 
-// New returns an empty Set.
-func New(opts Options) *Set {
-	s := &Set{opts: opts, opening: map[*call.Call]struct{}{}, maintainers: map[chan struct{}]struct{}{}}
-	cfg := pool.Config[dial.Key, *conn]{
-		MaxTotal: opts.MaxTotal, MaxPerOrigin: opts.MaxPerOrigin, MaxPerPartition: opts.MaxPerPartition, MaxIdle: opts.MaxIdle,
-		OpenTimeout: opts.OpenTimeout,
-		Origin:      func(k dial.Key) dial.Key { return dial.Key{Origin: k.Origin} },
-		Partition:   func(k dial.Key) string { return k.Partition },
-		Close:       s.closeConn,
-		Refuse:      opts.Refuse,
-	}
-	if len(opts.Origins) > 0 {
-		cfg.OriginLimit = func(k dial.Key) int { return opts.Origins[k.Origin].MaxPerOrigin }
-	}
-	if opts.FinishOpenings {
-		cfg.Adopt = s.beginIdle
-	}
-	if opts.TrackCallers {
-		inflight()
-	}
-	s.pool, _ = pool.New(cfg) // it accepts whatever silkpool.Config.Validate does
+// New returns an empty Set, which needs SetOptions before any other call. refuse
+// makes the error of each refusal.
+func New(refuse func(dial.Key, pool.FullError[dial.Key]) error) *Set {
+	s := &Set{opening: map[*call.Call]struct{}{}, maintainers: map[chan struct{}]struct{}{}}
+	s.pool, _ = pool.New(pool.Config[dial.Key, *conn]{
+		MaxTotal: 1, MaxPerOrigin: 1,
+		Origin:    func(k dial.Key) dial.Key { return dial.Key{Origin: k.Origin} },
+		Partition: func(k dial.Key) string { return k.Partition },
+		Close:     s.closeConn,
+		Refuse:    refuse,
+	})
 	return s
 }
 
-// TermsOf returns the limits now in force for an origin.
-func (s *Set) TermsOf(o dial.Origin) Terms {
-	var own Terms
-	if len(s.opts.Origins) > 0 {
-		own = s.opts.Origins[o]
+// SetOptions puts the limits of opts in force. From now on, a connection that was
+// opened under other Options is closed when it returns. Calls must not overlap.
+func (s *Set) SetOptions(opts *Options) {
+	limits := pool.Config[dial.Key, *conn]{
+		MaxTotal: opts.MaxTotal, MaxPerOrigin: opts.MaxPerOrigin, MaxPerPartition: opts.MaxPerPartition, MaxIdle: opts.MaxIdle,
+		OpenTimeout: opts.OpenTimeout,
 	}
-	return Terms{
-		MaxPerOrigin:    cmp.Or(own.MaxPerOrigin, s.opts.MaxPerOrigin),
-		IdleConnTimeout: min(cmp.Or(own.IdleConnTimeout, s.opts.IdleConnTimeout), s.lessons.limit(o)),
+	if origins := opts.Origins; len(origins) > 0 {
+		limits.OriginLimit = func(k dial.Key) int { return origins[k.Origin].MaxPerOrigin }
+	}
+	if opts.FinishOpenings {
+		limits.Adopt = s.beginIdle
+	}
+	if opts.TrackCallers {
+		inflightProfile()
+	}
+	s.pool.SetLimits(limits) // it accepts whatever silkpool.Config.Validate does
+	s.opts.Store(opts)
+}
+
+// Options returns those in force.
+func (s *Set) Options() *Options { return s.opts.Load() }
+
+// LimitsOf returns an origin's limits under opts, with the idle limit that it has shown.
+func (s *Set) LimitsOf(opts *Options, o dial.Origin) OriginLimits {
+	var own OriginLimits
+	if len(opts.Origins) > 0 {
+		own = opts.Origins[o]
+	}
+	return OriginLimits{
+		MaxPerOrigin:    cmp.Or(own.MaxPerOrigin, opts.MaxPerOrigin),
+		IdleConnTimeout: min(cmp.Or(own.IdleConnTimeout, opts.IdleConnTimeout), s.idleLimits.limit(o)),
 	}
 }
 
@@ -104,12 +121,12 @@ func (s *Set) OldestUnread(key dial.Key, limit pool.Limit) (unread bool) {
 
 // Collect closes the idle connections that have expired, and returns how many.
 func (s *Set) Collect() int {
-	defer s.news.tell()
+	defer s.FlushEvents()
 	return s.pool.Collect()
 }
 
-// Flush closes the idle connections, and those in use as they return.
-func (s *Set) Flush() {
-	defer s.news.tell()
+// CloseIdle closes the idle connections, and those in use as they return.
+func (s *Set) CloseIdle() {
+	defer s.FlushEvents()
 	s.pool.Flush()
 }

@@ -1,7 +1,9 @@
 package conns
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/call"
@@ -12,9 +14,9 @@ import (
 const (
 	// maintainEvery keeps Maintain well within a second of each expiry.
 	maintainEvery = 500 * time.Millisecond
-	// abortWait bounds Close's wait for the observers, and each of Shutdown's after
-	// its context has ended. Only the caller's code, blocked, takes that long.
-	abortWait = 100 * time.Millisecond
+	// shutdownWait is how long Close waits for wrapped connections and observers, and
+	// how long Shutdown waits for the calls that it aborts.
+	shutdownWait = 100 * time.Millisecond
 )
 
 // Maintain collects until ctx ends or the Set is closed.
@@ -41,59 +43,77 @@ func (s *Set) Maintain(ctx context.Context) {
 
 // Close refuses new calls and closes the idle connections.
 func (s *Set) Close() error {
-	err := s.pool.Close()
-	if s.news.wanted() {
-		defer s.tellBriefly()
-	}
+	closeErr, observerErr := s.close()
+	task.Repanic(observerErr)
+	return closeErr
+}
+
+func (s *Set) close() (closeErr, observerErr error) {
+	s.closedAt.CompareAndSwap(nil, new(time.Now()))
+	closeErr = s.pool.Close()
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	for closed := range s.maintainers {
 		close(closed)
 	}
 	clear(s.maintainers)
-	return err
-}
-
-// tellBriefly keeps an observer that blocks from holding up Close.
-func (s *Set) tellBriefly() {
-	telling := task.Start(func() error {
-		s.news.tell()
+	s.mu.Unlock()
+	if !s.events.wanted() {
+		return closeErr, nil
+	}
+	flushing := task.Start(func() error {
+		s.FlushEvents()
 		return nil
 	})
-	task.Await(telling.Done(), nil, abortWait)
-	task.Repanic(telling.Err())
+	task.Await(flushing.Done(), nil, shutdownWait-time.Since(*s.closedAt.Load()))
+	return closeErr, flushing.Err()
+}
+
+// closeWaitLeft returns how long to wait for a wrapper's Close. Once the Set is
+// closed no dial needs that connection's room, and Close must return soon.
+func (s *Set) closeWaitLeft() time.Duration {
+	closedAt := s.closedAt.Load()
+	if closedAt == nil {
+		return unlimited
+	}
+	return max(shutdownWait-time.Since(*closedAt), wrapperCloseWait)
 }
 
 // Shutdown closes the Set and awaits its calls. If ctx ends first, it aborts them.
 func (s *Set) Shutdown(ctx context.Context) error {
-	// Closes and aborts run aside, since they lead to the caller's connections and observers.
-	closing := task.Start(s.Close)
-	for _, step := range []<-chan struct{}{closing.Done(), s.pool.Done()} {
-		select {
-		case <-step:
-		case <-ctx.Done():
-		}
+	closeErr, observerErr := s.close()
+	select {
+	case <-s.pool.Done():
+	case <-ctx.Done():
 	}
-	if task.Await(closing.Done(), nil, abortWait) && s.pool.Counts().Total == 0 {
-		return closing.Err()
+	if s.pool.Counts().Total == 0 {
+		return cmp.Or(closeErr, task.AsError(observerErr))
 	}
-	var aborts []*task.Task
+	// An abort runs the caller's hooks, which may block.
+	var aborts sync.WaitGroup
 	s.eachCall(func(c *call.Call) {
-		c.Share()
-		aborts = append(aborts, task.Go(func() error {
-			c.Abort(reasonAborted, httperr.ErrAborted)
-			return nil
-		}))
+		shared := c.Share()
+		aborts.Go(func() { shared.Abort(reasonAborted, httperr.ErrAborted) })
 	})
-	for _, abort := range aborts {
-		if !task.Await(abort.Done(), nil, abortWait) {
-			return context.Cause(ctx)
-		}
-	}
-	if s.pool.Counts().Total > 0 { // an opening frees its own slot, on its caller's goroutine
-		task.Await(s.pool.Done(), nil, abortWait)
-	}
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		aborts.Wait()
+		<-s.pool.Done() // a call that is dialling frees its slot on its own goroutine
+	}()
+	task.Await(finished, nil, shutdownWait)
 	return context.Cause(ctx)
+}
+
+// trackOpening lets Shutdown find a call that has no connection yet, until untrack is called.
+func (s *Set) trackOpening(c *call.Call) (untrack func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.opening[c] = struct{}{}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.opening, c)
+	}
 }
 
 // eachCall visits the calls that hold a slot. Any that it misses will see s.aborted.
@@ -110,9 +130,9 @@ func (s *Set) eachCall(visit func(*call.Call)) {
 }
 
 // obeyShutdown follows each step by which Shutdown could find the call, in case
-// it has already looked.
-func (seat *Seat) obeyShutdown() {
-	if seat.set.aborted.Load() {
-		seat.call.Abort(reasonAborted, httperr.ErrAborted)
+// Shutdown has already looked.
+func (l *Lease) obeyShutdown() {
+	if l.set.aborted.Load() {
+		l.call.Abort(reasonAborted, httperr.ErrAborted)
 	}
 }

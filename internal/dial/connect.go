@@ -111,9 +111,9 @@ func (a *Attempt) dial(ctx context.Context) (err error) {
 	case a.to.unixPath != "":
 		link.Conn, err = dialAddr(ctx, new(net.Dialer), "unix", a.to.unixPath)
 	case a.usesDialTLS():
-		link.Conn, err = callDialer(ctx, r.cfg.DialTLSContext, hostPort, "DialTLSContext")
+		link.Conn, err = callDialer(ctx, r.cfg.DialTLSContext, hostPort, "DialTLS or DialTLSContext")
 	case r.cfg.DialContext != nil:
-		link.Conn, err = callDialer(ctx, r.cfg.DialContext, hostPort, "DialContext")
+		link.Conn, err = callDialer(ctx, r.cfg.DialContext, hostPort, "DialContext hook")
 	case a.to.Proxied():
 		link.Conn, link.Addr, err = r.tcp.dial(ctx, hostPort, nil, &a.pending)
 	default:
@@ -131,7 +131,7 @@ func callDialer(ctx context.Context, dialer Func, addr, field string) (net.Conn,
 	c, err := dialer(ctx, "tcp", addr)
 	switch {
 	case c == nil && err == nil:
-		return nil, fmt.Errorf("net/http: Transport.%s hook returned (nil, nil)", field)
+		return nil, fmt.Errorf("net/http: Transport.%s returned (nil, nil)", field)
 	case c != nil && err != nil:
 		socket.CloseUnused(c)
 		return nil, err

@@ -167,15 +167,5 @@ func withALPNHint(err error) error {
 	if !ok || alert.Op != "remote error" || alert.Err == nil || alert.Err.Error() != noApplicationProtocol.Error() {
 		return err
 	}
-	return noProtocolError{err}
+	return httperr.WithHint(err, "; the server may require HTTP/2, and silkpool speaks HTTP/1 only")
 }
-
-// noProtocolError is a net.Error, like the alert that it wraps.
-type noProtocolError struct{ alert error }
-
-func (e noProtocolError) Error() string {
-	return e.alert.Error() + "; the server may require HTTP/2, and silkpool speaks HTTP/1 only"
-}
-func (e noProtocolError) Unwrap() error { return e.alert }
-func (noProtocolError) Timeout() bool   { return false }
-func (noProtocolError) Temporary() bool { return false }

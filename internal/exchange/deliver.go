@@ -30,13 +30,14 @@ func newReply(req *http.Request) (_ *Reply, room []string) {
 
 // Deliver gives the response its body, and with that decides who holds the
 // connection from here on.
-func (x *Exchange) Deliver(reply *Reply, route body.Redactor) (resp *http.Response, err error) {
+func (x *Exchange) Deliver(reply *Reply, lease body.Lease) (resp *http.Response, err error) {
 	resp = &reply.Response
 	resp.Request = x.req
-	wire := body.Wire{In: &x.in, Call: x.call, Exchange: x, Route: route, OffersGzip: x.out.OffersGzip(), DrainOnClose: x.opts.DrainOnClose}
+	wire := body.Wire{In: &x.in, Call: x.call, Exchange: x, Lease: lease, OffersGzip: x.out.OffersGzip(), DrainOnClose: x.opts.DrainOnClose}
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols && x.in.Verdict(true) == h1.Upgraded:
-		if resp.Body, err = x.handOver(); err != nil {
+		resp.Body, err = x.handOver()
+		if err != nil {
 			return nil, err
 		}
 	case x.in.Ended():
@@ -47,7 +48,9 @@ func (x *Exchange) Deliver(reply *Reply, route body.Redactor) (resp *http.Respon
 	case x.in.Whole() && x.requestEnded():
 		resp.Body = reply.copied.CopyOut(resp, wire)
 	default:
-		x.watchStall().set(headed, true)
+		x.watchStall()
+		x.stall.set(answered, true)
+		x.bodyLength = resp.ContentLength
 		// A Header that the caller keeps may keep reply, which must not keep the body in turn.
 		resp = new(*resp)
 		resp.Body = body.Stream(resp, wire)

@@ -1,6 +1,6 @@
 // Package exchange drives one request and its response over a socket: the check
-// before reuse, the write or the upload, the head, and who holds the connection
-// after that.
+// before reuse, the write or the upload, the response headers, and who holds the
+// connection after that.
 package exchange
 
 import (
@@ -37,27 +37,34 @@ type Exchange struct {
 	req  *http.Request
 	sock *socket.Conn
 
-	out     h1.Request
-	in      h1.Reader
-	buf     *scratch.Buffer // backs encoded
-	encoded []byte
-	wrote   bool    // a write of the request was attempted
-	whole   bool    // RoundTrip itself wrote all of it
-	upload  *upload // nil unless a goroutine writes
-	stall   *stall  // nil until StallTimeout has something to watch
+	out      h1.Request
+	outTrace *httptrace.ClientTrace // what out calls
+	buf      *scratch.Buffer        // backs encoded
+	encoded  []byte
+	wrote    bool // a write of the request was attempted
+	whole    bool // RoundTrip itself wrote all of it
+	hookDue  bool // WroteRequest is to follow the write of encoded
+	upload   upload
+
+	in         h1.Reader
+	bodyLength int64 // of a streamed body; -1 if unknown
+	stall      stall
 }
 
 // Prepare does all that can fail without a connection. If the request goes to a
 // forward proxy, proxyAuth is its Proxy-Authorization.
 func (x *Exchange) Prepare(c *call.Call, req *http.Request, opts *Options, proxyAuth string, forward bool) error {
-	x.call, x.req, x.opts = c, req, opts
+	x.call, x.req, x.opts, x.outTrace = c, req, opts, c.Trace
+	if c.Trace != nil && c.Trace.WroteRequest != nil {
+		x.outTrace = new(*c.Trace) // encode changes it
+	}
 	c.SetSender(&x.out)
 	return x.out.Prepare(req, h1.Options{
 		Forward: forward, ProxyAuthorization: proxyAuth, UpgradeOnlyIfAsked: true,
 		OfferGzip:       !opts.DisableCompression,
 		Close:           opts.DisableKeepAlives,
 		ContinueTimeout: opts.ExpectContinueTimeout,
-		Trace:           c.Trace,
+		Trace:           x.outTrace,
 	})
 }
 
@@ -66,73 +73,112 @@ func (x *Exchange) Wrote() bool { return x.wrote }
 
 // Send writes the request, or starts its upload. After ErrStale it may be called
 // again with another connection.
-func (x *Exchange) Send(sock *socket.Conn, info httptrace.GotConnInfo) (err error) {
+func (x *Exchange) Send(sock *socket.Conn, info httptrace.GotConnInfo) error {
 	x.sock = sock
 	x.out.Probe()
-	if t := x.call.Trace; t != nil && hearsBeforeWrite(t) {
-		// These hooks must hear only of the connection that is used.
+	trace := x.call.Trace
+	sock.WantFirstByte(trace != nil && trace.GotFirstResponseByte != nil)
+	if trace != nil && hasWriteHooks(trace) {
+		// These hooks must be called only for the connection that is used.
 		if !sock.Check() {
 			return ErrStale
 		}
-		if info.Conn = sock.NetConn(); t.GotConn != nil {
-			t.GotConn(info)
+		info.Conn = sock.NetConn()
+		if trace.GotConn != nil {
+			trace.GotConn(info)
 		}
 	}
 	if x.encoded == nil {
-		x.buf = scratch.Get()
-		if x.encoded, err = x.out.Encode(x.buf[:0]); err != nil {
+		if err := x.encode(); err != nil {
 			return err
 		}
 	}
-	if !x.out.Streams() && sock.Takes(len(x.encoded)) {
-		return x.offer()
+	if !x.out.Streams() && sock.CanTryWrite(len(x.encoded)) {
+		return x.tryWrite()
 	}
 	if !sock.Check() {
 		return ErrStale
 	}
-	if err := x.call.Send(); err != nil {
+	if err := x.beginWrite(); err != nil {
 		return err
 	}
-	sock.Mark()
 	x.startUpload()
 	return nil
 }
 
-func hearsBeforeWrite(t *httptrace.ClientTrace) bool {
+func hasWriteHooks(t *httptrace.ClientTrace) bool {
 	return t.GotConn != nil || t.WroteHeaderField != nil || t.WroteHeaders != nil || t.WroteRequest != nil
 }
 
-// offer is the usual way out: check, write and wait in one step, on this goroutine.
-func (x *Exchange) offer() error {
-	if err := x.call.Send(); err != nil {
+// netHTTPWriteBuffer is the largest request for which net/http calls WroteRequest
+// before it writes. Tracers rely on that order, which no response can overtake.
+const netHTTPWriteBuffer = 4 << 10
+
+// encode takes WroteRequest over from Encode, which would call it before any write.
+// For a larger request the hook must follow the write, and be given its error.
+func (x *Exchange) encode() (err error) {
+	x.buf = scratch.Get()
+	hooked := x.outTrace != x.call.Trace
+	if hooked {
+		x.outTrace.WroteRequest = nil
+	}
+	x.encoded, err = x.out.Encode(x.buf[:0])
+	if hooked {
+		x.outTrace.WroteRequest = x.call.Trace.WroteRequest
+	}
+	x.hookDue = hooked && !x.out.Streams()
+	if err != nil || len(x.encoded) <= netHTTPWriteBuffer {
+		x.wroteRequest(err)
+	}
+	return err
+}
+
+func (x *Exchange) wroteRequest(err error) {
+	if x.hookDue {
+		x.hookDue = false
+		x.outTrace.WroteRequest(httptrace.WroteRequestInfo{Err: err})
+	}
+}
+
+func (x *Exchange) beginWrite() error {
+	x.sock.BeginRequest()
+	return x.call.BeginWrite()
+}
+
+// tryWrite is the usual way out: check, write and wait in one step, on this goroutine.
+func (x *Exchange) tryWrite() error {
+	if err := x.beginWrite(); err != nil {
 		return err
 	}
-	x.awaitHead()
-	x.sock.Mark()
-	outcome, err := x.sock.Offer(x.encoded, x.buf)
+	x.startHeaderTimer()
+	x.watchStall()
+	x.stall.set(reading, true)
+	outcome, err := x.sock.TryWrite(x.encoded, x.buf)
+	x.stall.set(reading, false)
 	if outcome == socket.Unwritten {
 		return cmp.Or(err, ErrStale)
 	}
 	x.wrote, x.buf, x.encoded = true, nil, nil
-	switch {
-	case outcome == socket.LeftOver:
-		x.call.AwaitHead(0, nil)
+	if outcome == socket.LeftOver {
+		x.call.SetTimer(call.HeaderTimer, 0, nil) // the end of the upload starts it again
 		x.startUpload()
-	case err != nil:
+		return nil
+	}
+	x.whole = err == nil
+	x.wroteRequest(err)
+	if err != nil {
 		x.writeFailed(httperr.ConnError{Err: err})
-	default:
-		x.whole = true
 	}
 	return nil
 }
 
-func (x *Exchange) awaitHead() {
-	if limit := x.opts.ResponseHeaderTimeout; limit > 0 {
-		x.call.AwaitHead(limit, httperr.ErrHeaderTimeout)
+func (x *Exchange) startHeaderTimer() {
+	if limit, c := x.opts.ResponseHeaderTimeout, x.call; limit > 0 {
+		c.SetTimer(call.HeaderTimer, limit, func() { c.AbortUnlessAnswered(httperr.ErrHeaderTimeout) })
 	}
 }
 
-// ReadHead reads the final head. Its error is an httperr.ConnError.
+// ReadHead reads the final response headers. Its error is an httperr.ConnError.
 func (x *Exchange) ReadHead() (*Reply, error) {
 	reply, room := newReply(x.req)
 	x.in.Reset((*source)(x), &x.out, x.opts.MaxResponseHeaderBytes)
@@ -140,20 +186,30 @@ func (x *Exchange) ReadHead() (*Reply, error) {
 		defer x.in.Release()
 		return nil, httperr.ConnError{Err: err, Midway: x.in.Began(), Answered: x.in.Began()}
 	}
-	x.call.Head()
+	x.call.GotHeaders()
 	return reply, nil
 }
 
 // source is the connection as x.in reads it.
 type source Exchange
 
-func (x *source) Read(p []byte) (int, error) {
+func (s *source) Read(p []byte) (n int, err error) {
+	x := (*Exchange)(s)
 	x.stall.set(reading, true)
-	n, err := x.sock.Read(p)
+	switch {
+	case x.bodyLength == 0 || !x.requestSent():
+		n, err = x.sock.Read(p)
+	case x.bodyLength < 0:
+		n, err = x.sock.ReadAhead(p, -1)
+	default:
+		n, err = x.sock.ReadAhead(p, x.bodyLength-x.in.WireBytes())
+	}
 	x.stall.set(reading, false)
 	if err == io.EOF {
 		// Some connections answer our own Close with EOF, which would pass for the end of a body.
-		err = cmp.Or(x.call.Cause(), err)
+		if cause := x.call.Cause(); cause != nil {
+			return n, cause
+		}
 	}
 	return n, err
 }
@@ -161,10 +217,10 @@ func (x *source) Read(p []byte) (int, error) {
 // Finish ends an exchange whose response has been read to its end, and reports
 // whether the connection was kept.
 func (x *Exchange) Finish() (kept bool) {
-	why := x.in.Verdict(true)
-	if why == "" && !x.awaitRequestSent() {
-		why = h1.RequestUnfinished
+	reason := x.in.Verdict(true)
+	if reason == "" && !x.awaitRequestSent() {
+		reason = h1.RequestUnfinished
 	}
 	x.in.Release()
-	return x.call.End(call.Ending{Why: call.Reason(why), KeepAlive: x.in.KeepAlive()})
+	return x.call.End(call.Ending{Reason: reason, KeepAlive: x.in.KeepAlive()})
 }

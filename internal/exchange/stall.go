@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -9,86 +10,141 @@ import (
 	"github.com/silkpool/silkpool/internal/socket"
 )
 
-// stallLooks is how often in one StallTimeout the kernel is asked about movement.
-const stallLooks = 8
+const (
+	// stallChecks is how often in one timeout the kernel is asked about movement.
+	stallChecks = 8
+	// replyWait is how long a read may be silent after a write has failed. The peer
+	// may be waiting for the rest of the request, so nothing else is sure to end it.
+	replyWait = time.Second
+)
 
-// activity is a set of things that an exchange is doing.
+// activity is a set of things that an exchange is doing, or has done.
 type activity uint8
 
 const (
-	reading   activity = 1 << iota // in a read of the connection
-	writing                        // in a write to it
-	uploading                      // part of the request is unwritten
-	headed                         // the response's head has passed
+	reading      activity = 1 << iota // in a read of the connection
+	writing                           // in a write to it
+	uploading                         // part of the request is unwritten
+	acknowledged                      // TCP shows nothing of the request to be outstanding
+	answered                          // the response headers have passed
 )
 
-// waitsOnPeer reports whether only the peer can move the exchange on. That is
-// not so while the caller is not reading, nor while the upload waits for the
-// caller's body. The wait for the head has a timeout of its own.
-func (a activity) waitsOnPeer() bool {
-	return a&reading != 0 && (a&writing != 0 || a&(uploading|headed) == headed)
-}
-
-// stall enforces StallTimeout. A nil *stall does nothing.
+// stall ends an exchange that waits for a peer with no byte moving: under
+// StallTimeout, and after a failed write. Until it is enabled it does nothing.
 type stall struct {
-	call  *call.Call
-	sock  *socket.Conn
-	limit time.Duration
+	x *Exchange // nil until enabled, which is before any other goroutine has x
 
-	mu       sync.Mutex
-	doing    activity
-	since    time.Time // the last movement, or the beginning of this wait
-	progress socket.Progress
-	armed    bool
+	mu        sync.Mutex
+	sock      *socket.Conn
+	doing     activity
+	failure   *httperr.ConnError // of a write
+	progress  socket.Progress
+	silence   time.Duration // how long nothing had moved at lastCheck
+	lastCheck time.Time
+	timerSet  bool
 }
 
-func (x *Exchange) watchStall() *stall {
-	if x.stall == nil && x.opts.StallTimeout > 0 {
-		x.stall = &stall{call: x.call, sock: x.sock, limit: x.opts.StallTimeout}
+func (x *Exchange) watchStall() {
+	if x.opts.StallTimeout > 0 {
+		x.stall.enable(x)
 	}
-	return x.stall
+}
+
+// enable is called again for each connection that the exchange tries.
+func (s *stall) enable(x *Exchange) {
+	if s.x == nil {
+		s.x = x
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sock = x.sock
 }
 
 func (s *stall) set(what activity, on bool) {
-	if s == nil {
+	if s.x == nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.doing &^= what; on {
+	s.doing &^= what
+	if on {
 		s.doing |= what
 	}
-	if !s.doing.waitsOnPeer() {
-		return
-	}
-	s.since, s.progress.Passed = time.Now(), s.sock.Passed()
-	if !s.armed {
-		s.armed = true
-		s.call.Arm(call.StallAlarm, s.limit/stallLooks, s.look)
-	}
+	s.restart()
 }
 
-func (s *stall) look() {
-	if cause := s.judge(s.sock.Progress()); cause != nil {
-		s.call.Abort(call.Timeout, cause)
-	}
-}
-
-func (s *stall) judge(progress socket.Progress) error {
+func (s *stall) writeFailed(failure httperr.ConnError) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.armed = s.doing.waitsOnPeer(); !s.armed {
+	s.failure, s.timerSet = &failure, false
+	s.restart()
+}
+
+// limit returns how long nothing may move now, and the error for that. It is zero
+// while the exchange waits for its caller, or for a server that has the request.
+func (s *stall) limit() (time.Duration, error) {
+	timeout := s.x.opts.StallTimeout
+	switch {
+	case s.doing&reading == 0:
+	case s.failure != nil && (s.doing&answered == 0 || !s.failure.HungUp()):
+		return min(replyWait, cmp.Or(timeout, replyWait)), *s.failure
+	case s.doing&writing != 0, s.doing&(uploading|acknowledged|answered) == 0:
+		return timeout, httperr.ErrWriteStalled
+	case s.doing&(uploading|answered) == answered:
+		return timeout, httperr.ErrReadStalled
+	}
+	return 0, nil
+}
+
+// restart follows each change in what the exchange does, which counts as movement.
+func (s *stall) restart() {
+	limit, _ := s.limit()
+	if limit == 0 {
+		return
+	}
+	s.silence, s.lastCheck, s.progress.Passed = 0, time.Now(), s.sock.Passed()
+	if !s.timerSet {
+		s.setTimer(limit / stallChecks)
+	}
+}
+
+func (s *stall) setTimer(d time.Duration) {
+	s.timerSet = true
+	s.x.call.SetTimer(call.StallTimer, max(d, 1), s.check)
+}
+
+func (s *stall) check() {
+	switch cause := s.stalled().(type) {
+	case nil:
+	case httperr.ConnError:
+		s.x.call.Abort(call.ReasonFor(cause.Err), cause)
+	default:
+		s.x.call.Abort(call.Timeout, cause)
+	}
+}
+
+// stalled returns the error to end the exchange with, or nil.
+func (s *stall) stalled() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.timerSet = false
+	if s.doing == reading && !s.sock.Unacknowledged() {
+		s.doing |= acknowledged
+	}
+	limit, cause := s.limit()
+	if limit == 0 {
 		return nil
 	}
-	if progress != s.progress {
-		s.progress, s.since = progress, time.Now()
+	interval, now := limit/stallChecks, time.Now()
+	// A check that comes late means that this process was paused, which is not the peer's silence.
+	s.silence += min(now.Sub(s.lastCheck), max(2*interval, 1))
+	s.lastCheck = now
+	if progress, readable := s.sock.Progress(); readable || progress != s.progress {
+		s.progress, s.silence = progress, 0
 	}
-	switch left := s.limit - time.Since(s.since); {
-	case left > 0:
-		s.call.Arm(call.StallAlarm, min(left, s.limit/stallLooks), s.look)
-		return nil
-	case s.doing&writing != 0:
-		return httperr.ErrWriteStalled
+	if s.silence >= limit {
+		return cause
 	}
-	return httperr.ErrReadStalled
+	s.setTimer(min(limit-s.silence, interval))
+	return nil
 }

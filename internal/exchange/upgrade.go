@@ -21,7 +21,7 @@ func (x *Exchange) handOver() (_ *upgradedConn, err error) {
 			x.sock.Abort()
 		}
 	}()
-	x.call.End(call.Ending{Why: call.Reason(h1.Upgraded)})
+	x.call.End(call.Ending{Reason: h1.Upgraded})
 	err = x.call.Cause()
 	handed = err == nil
 	return stream, err

@@ -14,11 +14,8 @@ import (
 )
 
 const (
-	// uploadGrace is how long the end of a response waits for its upload.
-	uploadGrace = 50 * time.Millisecond
-	// replyGrace ends the wait for a response after a failed write, where nothing
-	// else is sure to.
-	replyGrace = time.Second
+	// uploadWait is how long the end of a response waits for its upload.
+	uploadWait = 50 * time.Millisecond
 	// stallStride is the most that one write carries under StallTimeout, so that
 	// movement shows even where the kernel cannot be asked.
 	stallStride = 32 << 10
@@ -28,9 +25,9 @@ const (
 // response wins over a write error and full duplex works.
 type upload struct {
 	x       *Exchange
-	task    *task.Task
+	task    *task.Task  // nil if RoundTrip does the writing
 	sent    atomic.Bool // the request's last byte is written
-	awaited bool        // the response has spent its uploadGrace
+	awaited bool        // the response has spent its uploadWait
 
 	// These belong to the goroutine.
 	began    bool
@@ -39,43 +36,44 @@ type upload struct {
 
 // startUpload sends x.encoded and the body, or else the rest of what the socket has begun to write.
 func (x *Exchange) startUpload() {
-	u, buf, encoded := &upload{x: x, began: x.wrote}, x.buf, x.encoded
-	x.upload, x.wrote, x.buf, x.encoded = u, true, nil, nil
-	x.watchStall().set(uploading, true)
+	u := &x.upload
+	u.x, u.began = x, x.wrote
+	x.wrote = true
+	x.stall.enable(x)
+	x.stall.set(uploading, true)
+	u.task = x.call.Upload(u.send, u.end)
+}
 
+func (u *upload) send() error {
+	x := u.x
+	defer x.out.CloseBody() // Send has not, if it panics or exits
 	var w io.Writer = u
 	// One sendfile would hide all movement from StallTimeout.
-	if sink := x.sock.ReaderFrom(); sink != nil && x.stall == nil {
+	if sink := x.sock.ReaderFrom(); sink != nil && x.opts.StallTimeout == 0 {
 		w = fileUpload{u, sink}
 	}
-	u.task = x.call.Upload(func() error {
-		task.Try(func() error {
-			defer x.out.CloseBody() // Send has not, if it panics or exits
-			return x.out.Send(w, encoded)
-		}, u.end)
-		if buf != nil {
-			scratch.Put(buf)
-		}
-		return nil
-	})
+	err := x.out.Send(w, x.encoded)
+	x.wroteRequest(err)
+	return err
 }
 
 func (u *upload) Write(p []byte) (n int, err error) {
 	x, last, stride := u.x, u.x.out.Finishing(), len(p)
-	if x.stall != nil {
+	if x.opts.StallTimeout > 0 {
 		stride = stallStride
 	}
 	for more := true; more; more = n < len(p) && err == nil {
 		part := p[n:min(n+stride, len(p))]
-		x.stall.set(writing, true)
 		var wrote int
-		if wrote, err = x.sock.Write(part); wrote < len(part) && err == nil {
+		x.stall.set(writing, true)
+		wrote, err = x.sock.Write(part)
+		x.stall.set(writing, false)
+		if wrote < len(part) && err == nil {
 			err = io.ErrShortWrite
 		}
-		x.stall.set(writing, false)
 		n += wrote
 	}
-	u.wrote(int64(n), err, last)
+	u.noteWrite(int64(n), err, last)
 	return n, err
 }
 
@@ -88,13 +86,14 @@ type fileUpload struct {
 func (f fileUpload) ReadFrom(file io.Reader) (int64, error) {
 	n, err := f.sink.ReadFrom(file)
 	if _, ofFile := errors.AsType[*fs.PathError](err); !ofFile {
-		f.wrote(n, err, n == f.x.req.ContentLength)
+		f.noteWrite(n, err, n == f.x.req.ContentLength)
 	}
 	return n, err
 }
 
-func (u *upload) wrote(n int64, err error, last bool) {
-	if u.began, u.writeErr = u.began || n > 0, err; last && err == nil {
+func (u *upload) noteWrite(n int64, err error, last bool) {
+	u.began, u.writeErr = u.began || n > 0, err
+	if last && err == nil {
 		u.markSent()
 	}
 }
@@ -102,72 +101,62 @@ func (u *upload) wrote(n int64, err error, last bool) {
 func (u *upload) markSent() {
 	if !u.sent.Swap(true) {
 		u.x.stall.set(uploading, false)
-		u.x.awaitHead()
+		u.x.startHeaderTimer()
 	}
 }
 
-// end acts on the result of Send. Once the last byte is written the server has a
+// end acts on the result of send. Once the last byte is written the server has a
 // whole request, and the body's Read or Close can no longer spoil the response.
 func (u *upload) end(err error) {
-	_, panicked := errors.AsType[*task.Panic](err)
+	x := u.x
+	if x.buf != nil {
+		scratch.Put(x.buf)
+		x.buf, x.encoded = nil, nil
+	}
 	switch {
 	case err == nil:
 		u.markSent()
 	case u.writeErr != nil:
-		u.x.stall.set(uploading, false)
-		u.x.writeFailed(httperr.ConnError{Err: u.writeErr, Midway: u.began})
+		x.stall.set(uploading, false)
+		x.writeFailed(httperr.ConnError{Err: u.writeErr, Midway: u.began})
 	case !u.sent.Load():
-		u.x.call.Abort(call.Failed, err)
-	case errors.Is(err, httperr.ErrLength) || panicked:
-		u.x.call.AbortUnlessHeaded(call.Failed, err)
+		x.call.Abort(call.Failed, err)
+	case errors.Is(err, httperr.ErrLength) || task.Panicked(err):
+		x.call.AbortUnlessAnswered(err)
 	}
 }
 
 // writeFailed lets a response outrank the write's error: a server that refuses an
 // upload often says why, and then hangs up.
 func (x *Exchange) writeFailed(failure httperr.ConnError) {
-	switch {
-	case failure.HungUp() && x.sock.IsTCP():
-		x.awaitHead() // the kernel ends the read, after any response that it holds
-	case failure.HungUp():
-		x.call.AwaitHead(replyGrace, failure)
-	case failure.Midway:
-		x.abortOnceSilent(failure)
-	default:
+	if !failure.HungUp() && !failure.Midway {
 		x.call.Abort(call.ReasonFor(failure.Err), failure) // there is nothing to respond to
+		return
+	}
+	if failure.HungUp() {
+		x.startHeaderTimer()
+	}
+	// After a hangup on TCP the kernel ends the read, once it has given us what it holds.
+	if !failure.HungUp() || !x.sock.IsTCP() {
+		x.stall.enable(x)
+		x.stall.writeFailed(failure)
 	}
 }
 
-// abortOnceSilent follows a failure that the peer knows nothing of, so that even a
-// response which has begun may be waiting for the rest of the request.
-func (x *Exchange) abortOnceSilent(failure httperr.ConnError) {
-	passed := x.sock.Passed()
-	x.call.Arm(call.WriteAlarm, replyGrace, func() {
-		if x.call.Unread.Load() || x.sock.Passed() != passed {
-			x.abortOnceSilent(failure)
-		} else {
-			x.call.Abort(call.ReasonFor(failure.Err), failure)
-		}
-	})
-}
+func (x *Exchange) requestSent() bool { return x.whole || x.upload.sent.Load() }
 
 // requestEnded reports whether nothing more will be written. A response can
 // overtake the return of the last write, so that one is waited for.
 func (x *Exchange) requestEnded() bool {
-	u := x.upload
-	return u == nil || !u.task.Running() || x.out.Finishing() && x.awaitRequestSent()
+	return !x.upload.task.Running() || x.out.Finishing() && x.awaitRequestSent()
 }
 
 // awaitRequestSent reports whether the request is written in full, or is within
-// uploadGrace. In that time its body is also read to the end and closed.
+// uploadWait. In that time its body is also read to the end and closed.
 func (x *Exchange) awaitRequestSent() bool {
-	u := x.upload
-	if u == nil {
-		return x.whole
-	}
-	if !u.awaited && u.task.Running() {
+	if u := &x.upload; !u.awaited && u.task.Running() {
 		u.awaited = true
-		task.Await(u.task.Done(), x.call.Interrupted(), uploadGrace)
+		task.Await(u.task.Done(), x.call.Interrupted(), uploadWait)
 	}
-	return u.sent.Load()
+	return x.requestSent()
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"syscall"
 )
 
@@ -41,6 +42,24 @@ func (handshakeTimeout) Temporary() bool { return true }
 func Broken(err error) error {
 	return fmt.Errorf("net/http: HTTP/1.x transport connection broken: %w", err)
 }
+
+// WithHint adds hint to the text of err. The result is a net.Error if err is one.
+func WithHint(err error, hint string) error {
+	if netErr, ok := err.(net.Error); ok {
+		return hintedNetError{netErr, hint}
+	}
+	return fmt.Errorf("%w%s", err, hint)
+}
+
+type netError = net.Error
+
+type hintedNetError struct {
+	netError
+	hint string
+}
+
+func (e hintedNetError) Error() string { return e.netError.Error() + e.hint }
+func (e hintedNetError) Unwrap() error { return e.netError }
 
 // ErrLength is matched by every LengthMismatch, and is part of its text.
 var ErrLength = errors.New("with Body length")

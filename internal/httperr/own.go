@@ -37,3 +37,27 @@ func (e stallError) Error() string {
 	return "silkpool: timeout " + e.doing + ": no progress within Config.StallTimeout"
 }
 func (stallError) ErrorType() string { return "stall_timeout" }
+
+// ReusedConnClosed reports that a reused connection ended before any byte of the
+// response. With a nil cause, it is silkpool.ErrReusedConnClosed.
+func ReusedConnClosed(cause error) error { return reusedConnClosedError{cause} }
+
+type reusedConnClosedError struct{ cause error }
+
+func (e reusedConnClosedError) Error() string {
+	const text = "silkpool: reused connection closed before the response; the server may have received the request"
+	if e.cause == nil {
+		return text
+	}
+	return text + ": " + e.cause.Error()
+}
+func (e reusedConnClosedError) Unwrap() error { return e.cause }
+func (reusedConnClosedError) Is(target error) bool {
+	_, ok := target.(reusedConnClosedError)
+	return ok
+}
+func (reusedConnClosedError) ErrorType() string { return "reused_conn_closed" }
+
+// Timeout and Temporary make it a net.Error, by which proxies choose 502.
+func (reusedConnClosedError) Timeout() bool   { return false }
+func (reusedConnClosedError) Temporary() bool { return false }

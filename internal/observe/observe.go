@@ -1,5 +1,5 @@
-// Package observe is the Transport's side door for telemetry. It spares the
-// public API a set of hooks, and requests the cost of httptrace.
+// Package observe gives package otelx private access to a Transport. The public API
+// then needs no hooks, and requests do not pay for httptrace.
 package observe
 
 import (
@@ -17,8 +17,8 @@ import (
 // Origin is what the pool counts connections by.
 type Origin = dial.Origin
 
-// Observer hears of connections. Its methods run on the goroutines of requests,
-// concurrently, under no lock, and hear of the end of a lease once its slot is free.
+// Observer is told of connections. Its methods run concurrently and under no lock,
+// mostly on the goroutines of requests. The end of a lease is told once its slot is free.
 type Observer interface {
 	// Opened follows each attempt to open a connection; err is nil on success.
 	Opened(origin Origin, took time.Duration, err error)
@@ -50,29 +50,33 @@ type Transport interface {
 	FullestPartition() int
 	// Subscribe adds an observer for the rest of the Transport's life.
 	Subscribe(Observer)
+	// FlushEvents tells the observers of what has happened with no request there to do so.
+	FlushEvents()
+	// OriginLimits returns the MaxPerOrigin of each entry in Config.Origins that sets one.
+	OriginLimits() map[Origin]int
 }
 
-// Door is embedded in silkpool.Transport. Having no exported field or method, it
+// Access is embedded in silkpool.Transport. Having no exported field or method, it
 // adds nothing to the public API.
-type Door struct{ inner Transport }
+type Access struct{ inner Transport }
 
-// doorway is satisfied only by a type that embeds a Door.
-type doorway interface{ opensOn() Transport }
+// accessible is satisfied only by a type that embeds an Access.
+type accessible interface{ access() Transport }
 
-var _ doorway = (*Door)(nil)
+var _ accessible = (*Access)(nil)
 
-func (d *Door) opensOn() Transport { return d.inner }
+func (a *Access) access() Transport { return a.inner }
 
-// DoorTo returns a Door that opens on t.
-func DoorTo(t Transport) Door { return Door{t} }
+// AccessTo returns the Access that leads to t.
+func AccessTo(t Transport) Access { return Access{t} }
 
-// Of returns the inner face of a *silkpool.Transport.
+// Of returns what a *silkpool.Transport shows to telemetry.
 func Of(t interface {
-	doorway
+	accessible
 	Counts() pool.Counts
 }) Transport {
 	t.Counts() // a zero Transport sets itself up at its first use
-	return t.opensOn()
+	return t.access()
 }
 
 // PathOf returns the path of u and no more, even from Opaque, which may hold an

@@ -7,50 +7,69 @@ import (
 )
 
 const (
-	// goodbyeWait bounds the write of a TLS close_notify. Left alone, crypto/tls
-	// would wait 5 s on a peer that does not read.
-	goodbyeWait = 20 * time.Millisecond
-	// closeWait is how long a foreign Close may hold up somebody in a hurry.
-	closeWait = 8 * time.Millisecond
-	// closeLimit is how long one may take before it counts as done. Without that,
-	// a Close that never returns would cost the pool a connection for good.
+	// tlsWriteWait bounds a write that TLS makes by itself: a close_notify, or the
+	// answer to a key update. It blocks if the peer does not read.
+	tlsWriteWait = 20 * time.Millisecond
+	// closeLimit is how long a wrapper's Close may take before it counts as done.
+	// Otherwise a Close that never returns would cost the pool a connection for good.
 	closeLimit = time.Second
 )
 
-// Close ends a connection that is between exchanges, telling TLS peers first: the
-// origin, and then a proxy that carries its tunnel. It waits for a foreign Close
-// to return, but only briefly once hurry is closed, and reports whether it has.
-func (s *Conn) Close(hurry <-chan struct{}) (done bool, err error) {
+// Close ends a connection that is between exchanges, or that Abort has begun to
+// close. It sends close_notify to the origin, and then to a proxy that carries its
+// tunnel. It waits for a wrapper's Close for at most limit, and not beyond
+// closeLimit, and reports whether that Close has returned.
+func (s *Conn) Close(limit time.Duration) (done bool, err error) {
+	began := time.Now()
 	if s.isTLS() && !s.closed.Load() {
-		goodbye := task.Start(func() error {
-			for _, session := range s.sessions {
-				session.CloseWrite() // the peer may well be gone; only the close below counts
-			}
-			return nil
-		})
-		task.Await(goodbye.Done(), nil, goodbyeWait)
+		task.Await(task.Start(s.sendCloseNotify).Done(), nil, tlsWriteWait)
 	}
-	if err := s.Abort(); s.kernel {
+	err = s.closeBase()
+	if !s.wrapped {
 		return true, err
 	}
-	if s.closing.Running() && !task.Await(s.closing.Done(), hurry, closeLimit) {
-		task.Await(s.closing.Done(), nil, closeWait)
+	if s.closing.Running() {
+		task.Await(s.closing.Done(), nil, min(limit-time.Since(began), closeLimit-time.Since(s.closeBegan)))
 	}
-	return !s.closing.Running(), s.closing.Err()
+	return !s.closing.Running(), task.AsError(s.closing.Err())
 }
 
-// Abort closes the underlying connection, once, which wakes a Read. It only
-// begins a foreign Close.
-func (s *Conn) Abort() error {
-	s.closeMu.Lock()
-	defer s.closeMu.Unlock()
-	switch {
-	case s.closed.Swap(true):
-	case s.kernel:
-		return s.base.Close()
-	default:
-		s.closing = task.Start(s.base.Close)
-		close(s.dead)
+func (s *Conn) sendCloseNotify() error {
+	for _, session := range s.sessions {
+		session.CloseWrite() // the peer may well be gone; only the error of closeBase counts
 	}
 	return nil
+}
+
+// Abort closes the connection without a close_notify, which wakes a Read. It does
+// not wait for a wrapper's Close.
+func (s *Conn) Abort() { s.closeBase() }
+
+// closeBase is the one place where an established connection is closed.
+func (s *Conn) closeBase() error {
+	s.closeMu.Lock()
+	defer s.closeMu.Unlock()
+	if s.baseClosed {
+		return nil
+	}
+	s.baseClosed = true
+	s.stopWrites()
+	if s.idleTimer != nil {
+		s.idleTimer.Stop()
+	}
+	if !s.wrapped {
+		return s.base.Close()
+	}
+	s.closeBegan = time.Now()
+	s.closing = task.Start(s.base.Close)
+	close(s.aborted)
+	s.background.wakeReader()
+	return nil
+}
+
+func (s *Conn) stopWrites() {
+	s.closed.Store(true)
+	if s.wire != nil {
+		s.wire.closed.Store(true)
+	}
 }

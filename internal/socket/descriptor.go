@@ -12,33 +12,44 @@ import (
 const maxWrappers = 8
 
 // descriptorOf returns the descriptor that c rests on, or nil if none shows.
-func descriptorOf(c net.Conn) syscall.RawConn {
-	defer task.Contain() // a wrapper may inherit these methods from a nil field
-	for depth := 0; CanPeek && c != nil && depth < maxWrappers; depth++ {
-		switch layer := c.(type) {
-		case syscall.Conn:
-			raw, _ := layer.SyscallConn()
-			return raw
-		case interface{ NetConn() net.Conn }:
-			c = layer.NetConn()
-		default:
-			c = embeddedConn(c)
+//
+// A wrapper may inherit SyscallConn or NetConn from a nil field, and so panic.
+func descriptorOf(c net.Conn) (raw syscall.RawConn) {
+	for depth := 0; c != nil && depth < maxWrappers; depth++ {
+		if layer, ok := c.(syscall.Conn); ok {
+			task.IgnorePanic(func() {
+				if exposed, err := layer.SyscallConn(); err == nil {
+					raw = exposed
+				}
+			})
 		}
+		if raw != nil {
+			return raw
+		}
+		inner := embeddedConn(c)
+		if layer, ok := c.(interface{ NetConn() net.Conn }); ok {
+			task.IgnorePanic(func() { inner = layer.NetConn() })
+		}
+		c = inner
 	}
 	return nil
 }
 
-// embeddedConn sees through the usual wrapper, a struct that embeds net.Conn.
+// embeddedConn sees through the usual wrapper: a struct that embeds net.Conn, itself
+// or by way of another embedded struct.
 func embeddedConn(c net.Conn) net.Conn {
 	v := reflect.Indirect(reflect.ValueOf(c))
 	if v.Kind() != reflect.Struct {
 		return nil
 	}
-	for field, value := range v.Fields() {
-		if field.Anonymous && field.IsExported() && field.Type == reflect.TypeFor[net.Conn]() {
-			inner, _ := reflect.TypeAssert[net.Conn](value)
-			return inner
-		}
+	field, found := v.Type().FieldByName("Conn")
+	if !found || !field.Anonymous {
+		return nil
 	}
-	return nil
+	value, err := v.FieldByIndexErr(field.Index)
+	if err != nil {
+		return nil
+	}
+	inner, _ := reflect.TypeAssert[net.Conn](value)
+	return inner
 }

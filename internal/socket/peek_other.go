@@ -2,9 +2,9 @@
 
 package socket
 
-// CanPeek is false here, so a parked read watches every idle connection.
-const CanPeek = false
+// peekSupported is false here, so a parked read watches every idle connection.
+const peekSupported = false
 
-func peek(uintptr) bool { return false }
+func isQuiet(uintptr) bool { return false }
 
 func writeNow(uintptr, []byte) int { return 0 }

@@ -4,14 +4,15 @@ package socket
 
 import "syscall"
 
-// CanPeek tells whether an idle socket can be asked, with no parked read.
-const CanPeek = true
+// peekSupported tells that an idle socket can be asked, with no parked read.
+const peekSupported = true
 
-// peek reports whether a socket is open and has nothing to read.
-func peek(fd uintptr) bool {
+// isQuiet reports whether a socket is open and has nothing to read. A descriptor
+// that is no socket, such as a pipe beneath a wrapper, shows nothing against that.
+func isQuiet(fd uintptr) bool {
 	var b [1]byte
 	_, _, err := syscall.Recvfrom(int(fd), b[:], syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
-	return err == syscall.EAGAIN
+	return err == syscall.EAGAIN || err == syscall.ENOTSOCK
 }
 
 // writeNow returns how much of p the kernel takes at once. An error takes none,

@@ -7,13 +7,6 @@ import (
 	"slices"
 )
 
-// Mark notes that the next byte to be written is a request's first.
-func (s *Conn) Mark() {
-	if s.floor != nil {
-		s.mark = s.floor.written.Load()
-	}
-}
-
 // certificateAlerts are those by which a server turns down a client's certificate:
 // bad, unsupported, revoked, expired, unknown, from an unknown CA, or required.
 var certificateAlerts = []tls.AlertError{42, 43, 44, 45, 46, 48, 116}

@@ -9,15 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// resetMargin is added to twice the round trip, to bound the wait for a reset.
-	resetMargin = 50 * time.Millisecond
-	// resetPoll is the pace of looking for it. After EOF the poller has no event to give.
-	resetPoll = time.Millisecond
-)
+// resetPoll is the pace of looking for a reset. After EOF the poller has no event to give.
+const resetPoll = time.Millisecond
 
 // ClosedFirst reports whether the peer had closed before any byte written since
-// Mark reached it. readErr is the hangup that came in place of a response. It
+// BeginRequest reached it. readErr is the hangup that came in place of a response. It
 // waits for the peer's kernel to answer those bytes, unless giveUp is closed.
 //
 // All three parts are needed. A bare reset may follow a request that was served,
@@ -25,7 +21,7 @@ const (
 // can go on reading.
 func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
 	tcp, ok := s.base.(*net.TCPConn)
-	if !ok || s.floor == nil || s.midRecord() {
+	if !ok || s.wire == nil || s.midRecord() {
 		return false
 	}
 	info, _ := tcpState(tcp)
@@ -33,16 +29,16 @@ func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
 		return false
 	}
 	acknowledgeNow(tcp)
-	limit := time.After(2*time.Duration(info.Rtt)*time.Microsecond + resetMargin)
+	limit := time.After(answerTime(info))
 	for last := false; ; {
 		info, pending := tcpState(tcp)
-		// The SYN counts as one byte. Anything but equality would pass a kernel that reports zero.
-		if info == nil || info.Bytes_acked > uint64(s.mark)+1 {
+		// The SYN counts as one byte.
+		if info == nil || info.Bytes_acked > uint64(s.request.offset)+1 {
 			return false
 		}
 		if info.State == unix.BPF_TCP_CLOSE {
-			wasReset := (pending == 0 || pending == unix.EPIPE || pending == unix.ECONNRESET) && !s.floor.faulted.Load()
-			return wasReset && info.Bytes_acked == uint64(s.mark)+1
+			wasReset := (pending == 0 || pending == unix.EPIPE || pending == unix.ECONNRESET) && !s.wire.faulted.Load()
+			return wasReset && info.Bytes_acked == uint64(s.request.offset)+1
 		}
 		if last {
 			return false
@@ -60,8 +56,8 @@ func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
 // endedCleanly reports whether the peer sent close_notify or a FIN. EOF from a
 // read shows neither: it also follows a reset whose error a write has taken.
 func (s *Conn) endedCleanly(tcp *net.TCPConn, readErr error, info *unix.TCPInfo) bool {
-	closeNotify := s.isTLS() && readErr == io.EOF && !s.floor.ended.Load()
-	return closeNotify || info.Bytes_received == uint64(s.floor.read.Load())+1 && gotFIN(tcp)
+	closeNotify := s.isTLS() && readErr == io.EOF && !s.wire.ended.Load()
+	return closeNotify || info.Bytes_received == uint64(s.wire.read.Load())+1 && gotFIN(tcp)
 }
 
 // gotFIN tells a FIN from a byte of urgent data, which also counts as received
@@ -89,7 +85,7 @@ func gotFIN(c *net.TCPConn) (got bool) {
 	return got
 }
 
-// acknowledgeNow hastens the reset. The one that answers the request is numbered
+// acknowledgeNow brings the reset sooner. The reset that answers the request is numbered
 // from before the peer's close_notify, so our kernel ignores it. The next answers
 // our acknowledgement of the close, which the kernel may delay for most of the wait.
 func acknowledgeNow(c *net.TCPConn) {
@@ -105,19 +101,12 @@ func tcpState(c *net.TCPConn) (info *unix.TCPInfo, pending unix.Errno) {
 	if err != nil {
 		return nil, 0
 	}
-	raw.Control(func(descriptor uintptr) {
-		fd := int(descriptor)
-		// Multipath TCP would describe only one of its subflows.
-		if protocol, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PROTOCOL); protocol != unix.IPPROTO_TCP {
-			return
-		}
-		if info, err = unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State == unix.BPF_TCP_CLOSE {
-			errno, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)
+	raw.Control(func(fd uintptr) {
+		info = tcpInfo(fd)
+		if info != nil && info.State == unix.BPF_TCP_CLOSE {
+			errno, _ := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR)
 			pending = unix.Errno(errno)
 		}
 	})
-	if err != nil {
-		return nil, 0
-	}
 	return info, pending
 }

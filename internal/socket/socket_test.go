@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/silkpool/silkpool/internal/test/testcert"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
@@ -44,7 +45,7 @@ func TestBytesBeneathWrappersShowBeforeTheParkedReadWakes(t *testing.T) {
 	defer close(sleepy.awake)
 	s := New(revealing{embedding{embedding{sleepy}}})
 	defer s.Abort()
-	if !s.Idle() || !s.socketQuiet() {
+	if !s.Idle(time.Hour) || !s.socketQuiet() {
 		t.Error("not quiet before the server spoke")
 	}
 	close(speak)
@@ -80,8 +81,8 @@ func TestOnlyTLS13IsTrustedToHoldNothingAfterOneRecord(t *testing.T) {
 		session := TLSClient(raw, config)
 		session.Write([]byte("go"))
 		s := New(session)
-		if _, err := s.Read(make([]byte, 64)); err != nil || s.spent != trusted {
-			t.Errorf("%s: spent is %v, %v", tls.VersionName(version), s.spent, err)
+		if _, err := s.Read(make([]byte, 64)); err != nil || s.tlsDrained != trusted {
+			t.Errorf("%s: tlsDrained is %v, %v", tls.VersionName(version), s.tlsDrained, err)
 		}
 		s.Abort()
 	}

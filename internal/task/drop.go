@@ -23,9 +23,4 @@ type dropped[S any] struct {
 	arg     S
 }
 
-func (d dropped[S]) start() {
-	go func() {
-		defer Contain()
-		d.cleanup(d.arg)
-	}()
-}
+func (d dropped[S]) start() { go d.cleanup(d.arg) }

@@ -65,6 +65,3 @@ func IgnorePanic(callback func()) {
 	defer func() { _ = recover() }()
 	callback()
 }
-
-// Contain is deferred by a goroutine that has no caller to raise a panic in.
-func Contain() { _ = recover() }

@@ -111,15 +111,26 @@ func TestDrainOnClose(t *testing.T) {
 	}
 }
 
+// awaitRead returns once a Read is in progress on the response that fills tr's one slot.
+func awaitRead(t *testing.T, tr *silkpool.Transport, url string) {
+	t.Helper()
+	until(t, "the body is being read", func() bool {
+		_, err := get(t, tr, url)
+		refusal, ok := errors.AsType[*silkpool.PoolFullError](err)
+		return ok && !refusal.OldestUnread
+	})
+}
+
 func TestCloseInterruptsARead(t *testing.T) {
 	server := wiretest.Serve(t, sendThenHold(halfSent))
-	tr := newTransport(t, silkpool.Config{DrainOnClose: time.Hour})
+	tr := newTransport(t, silkpool.Config{MaxTotal: 1, DrainOnClose: time.Hour})
 	resp := start(t, context.Background(), tr, server.URL)
+	resp.Body.Read(make([]byte, 2))
 	reading := async(func() error {
 		_, err := io.ReadAll(resp.Body)
 		return err
 	})
-	until(t, "the read blocks", func() bool { return goroutineRuns("exchange.(*source).Read") })
+	awaitRead(t, tr, server.URL)
 	resp.Body.Close()
 	if err := <-reading; !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Read = %v, want net.ErrClosed", err)
@@ -317,16 +328,19 @@ func TestDroppedBodiesAreReclaimedAndCounted(t *testing.T) {
 func TestBodyInUseIsNeverReclaimed(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1))
 	url, sendRest := twoPart(t, halfSent, "cd")
-	tr := newTransport(t, silkpool.Config{})
+	tr := newTransport(t, silkpool.Config{MaxTotal: 1})
 	for range 10 {
+		readHalf := make(chan struct{})
 		// Only the blocked call itself refers to the body.
 		reading := async(func() error {
 			body := start(t, context.Background(), tr, url).Body
 			body.Read(make([]byte, 2))
+			close(readHalf)
 			_, err := body.Read(make([]byte, 2))
 			return err
 		})
-		until(t, "the body read blocks", func() bool { return goroutineRuns("body.(*Body).readWire") })
+		receive(t, readHalf)
+		awaitRead(t, tr, url)
 		runtime.GC()
 		runtime.GC()
 		sendRest()

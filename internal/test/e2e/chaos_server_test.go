@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -24,22 +25,24 @@ const (
 	addNoise          // later, racing the next request
 	closeIdle         // racing the next request
 	answerEarly       // and leave the upload unread
+	dropPackets       // from before the request is written until it has failed
 	faults
 )
 
 // chaosPlan is all that happens to one request. Client and server each derive it
 // from the request's number.
 type chaosPlan struct {
-	id        int
-	origin    int
-	fault     fault
-	whim      whim
-	upload    int // its size; the server's reply is shaped by the fields below
-	streamed  bool
-	replySize int
-	chunked   bool
-	gzipped   bool
-	at        float64 // how far into the reply a fault or a whim strikes
+	id          int
+	origin      int
+	fault       fault
+	whim        whim
+	upload      int // its size; the server's reply is shaped by the fields below
+	streamed    bool
+	replySize   int
+	chunked     bool
+	gzipped     bool
+	reconfigure bool    // the caller first calls Reconfigure, in the modes that do
+	at          float64 // how far into the reply a fault or a whim strikes
 }
 
 func planFor(id int) chaosPlan {
@@ -55,9 +58,10 @@ func planFor(id int) chaosPlan {
 	if r.IntN(6) == 0 {
 		p.whim = 1 + whim(r.IntN(int(whims-1)))
 	}
+	p.reconfigure = r.IntN(100) == 0
 	p.streamed = p.streamed || p.whim >= callbackPanics
 	switch {
-	case p.fault == stallReply && !p.whim.interrupts():
+	case (p.fault == stallReply || p.fault == dropPackets) && !p.whim.interrupts():
 		p.whim = cancelContext
 	case p.fault == addImpostor:
 		p.replySize %= 500 // so that all of it has arrived before the next checkout
@@ -83,11 +87,19 @@ func (p chaosPlan) reply() string {
 }
 
 // chaosLedger records what became of each request, by its number.
-type chaosLedger []struct {
+type chaosLedger []chaosEntry
+
+type chaosEntry struct {
 	arrivals             atomic.Int32 // at the server
 	written              atomic.Bool  // seen only by wrapped plain connections
 	notSent, unprocessed bool         // by its Receipt
+	dropped              bool         // none of its packets got through before it failed
+
+	config, connConfig, sessionConfig atomic.Int32
 }
+
+// flow names a connection by the addresses of its two ends.
+type flow struct{ client, server string }
 
 // chaosID reads the number from the start of a request, "POST /00000042".
 func chaosID(start []byte) (id int, ok bool) {
@@ -100,14 +112,20 @@ func chaosID(start []byte) (id int, ok bool) {
 
 const chaosPrefix = len("POST /00000000")
 
-func (l chaosLedger) serve(c *wiretest.Conn) {
+func (r *chaosRun) serve(c *wiretest.Conn) {
+	name := flow{c.RemoteAddr().String(), c.LocalAddr().String()}
+	r.serverEnds.Store(name, c.Raw)
+	defer r.serverEnds.CompareAndDelete(name, c.Raw)
 	for {
 		start, _ := c.R.Peek(chaosPrefix)
 		id, ok := chaosID(start)
 		if !ok {
 			return
 		}
-		l[id].arrivals.Add(1)
+		r.ledger[id].arrivals.Add(1)
+		if r.reconfigures {
+			r.noteConfigs(c, &r.ledger[id])
+		}
 		if req := c.Head(); req == nil || !misbehave(c, planFor(id), req.Body) {
 			return
 		}
@@ -145,4 +163,18 @@ func misbehave(c *wiretest.Conn, p chaosPlan, upload io.Reader) bool {
 		return c.Send(reply[:cut]) && c.Send(reply[cut:])
 	}
 	return false
+}
+
+// silence makes the server's kernel drop what arrives on the connection whose client
+// end is c. It returns nil if the server has yet to accept c, or if this process may not.
+func (r *chaosRun) silence(c net.Conn) (resume func()) {
+	found, _ := r.serverEnds.Load(flow{c.LocalAddr().String(), c.RemoteAddr().String()})
+	serverEnd, ok := found.(*net.TCPConn)
+	if !ok || wiretest.Silence(serverEnd) != nil {
+		return nil
+	}
+	return func() {
+		wiretest.Resume(serverEnd)
+		serverEnd.CloseWrite() // a client socket that is gone answers with a reset
+	}
 }

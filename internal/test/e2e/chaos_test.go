@@ -20,7 +20,6 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
-	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/internal/test/testcert"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
@@ -63,11 +62,11 @@ func TestChaos(t *testing.T) {
 	var next atomic.Int64
 	for _, mode := range []chaosMode{
 		{name: "sockets", until: 3},
-		{name: "sockets, FinishOpenings", until: 5, finishOpenings: true},
-		{name: "sockets, partitions", until: 6, partitions: true},
-		{name: "sockets, partitions, FinishOpenings", until: 8, partitions: true, finishOpenings: true},
-		{name: "wrappers", until: 9, wrapped: true},
-		{name: "wrappers, partitions, FinishOpenings", until: 10, wrapped: true, partitions: true, finishOpenings: true},
+		{name: "sockets, FinishOpenings", until: 4, finishOpenings: true},
+		{name: "sockets, partitions, Reconfigure", until: 6, partitions: true, reconfigures: true},
+		{name: "sockets, partitions, FinishOpenings", until: 7, partitions: true, finishOpenings: true},
+		{name: "wrappers", until: 8, wrapped: true},
+		{name: "wrappers, partitions, FinishOpenings, Reconfigure", until: 10, wrapped: true, partitions: true, finishOpenings: true, reconfigures: true},
 	} {
 		t.Run(mode.name, func(t *testing.T) {
 			run := newChaosRun(t, ledger, mode)
@@ -86,7 +85,7 @@ func TestChaos(t *testing.T) {
 		})
 	}
 
-	notSent, unprocessed := 0, 0
+	notSent, unprocessed, dropped := 0, 0, 0
 	for id := range ledger {
 		entry := &ledger[id]
 		if arrivals := entry.arrivals.Load(); arrivals > 1 || entry.notSent && (arrivals > 0 || entry.written.Load()) {
@@ -95,13 +94,19 @@ func TestChaos(t *testing.T) {
 		if entry.unprocessed && entry.arrivals.Load() > 0 {
 			t.Errorf("%+v arrived, but was called unprocessed", planFor(id))
 		}
+		if entry.dropped && entry.arrivals.Load() > 0 {
+			t.Errorf("%+v began to arrive after it had failed", planFor(id))
+		}
+		if entry.dropped && !entry.notSent {
+			dropped++
+		}
 		if entry.notSent {
 			notSent++
 		} else if entry.unprocessed {
 			unprocessed++
 		}
 	}
-	t.Logf("%d requests, %d of them NotSent and %d more Unprocessed", len(ledger), notSent, unprocessed)
+	t.Logf("%d requests, %d of them NotSent and %d more Unprocessed; %d were written to a silent peer", len(ledger), notSent, unprocessed, dropped)
 	until(t, "every descriptor is closed", func() bool { return openDescriptors() <= before })
 }
 
@@ -112,9 +117,9 @@ func openDescriptors() int {
 }
 
 type chaosMode struct {
-	name                    string
-	until                   int // the tenths of all requests that have been sent at its end
-	wrapped, finishOpenings bool
+	name                                  string
+	until                                 int // the tenths of all requests that have been sent at its end
+	wrapped, finishOpenings, reconfigures bool
 	// partitions gives every two callers a partition, and the last origin a limit of
 	// two and two callers, so that those limits are as tight as the total.
 	partitions bool
@@ -128,13 +133,23 @@ type chaosRun struct {
 	// An abandoned body holds its slot for a while, so those get a pool of their own.
 	tight, leaky *silkpool.Transport
 	succeeded    atomic.Int64
+	serverEnds   sync.Map // from flow to net.Conn
+
+	cfg           silkpool.Config // of tight
+	reconfigureMu sync.Mutex
+	latestConfig  atomic.Int32
+	configOfConn  sync.Map // from flow to int32
 }
 
 func newChaosRun(t *testing.T, ledger chaosLedger, mode chaosMode) *chaosRun {
 	r := &chaosRun{t: t, ledger: ledger, chaosMode: mode}
-	r.urls = []string{wiretest.ServeTLS(t, ledger.serve).URL, wiretest.Serve(t, ledger.serve).URL, wiretest.Serve(t, ledger.serve).URL}
+	serverConfig := testcert.Server()
+	if mode.reconfigures {
+		serverConfig.ClientAuth = tls.RequireAnyClientCert
+	}
+	r.urls = []string{wiretest.ServeOn(t, wiretest.Listen(t), serverConfig, r.serve).URL, wiretest.Serve(t, r.serve).URL, wiretest.Serve(t, r.serve).URL}
 	cfg := silkpool.Config{MaxTotal: chaosCallers, TLSClientConfig: testcert.Client(), FinishOpenings: mode.finishOpenings}
-	cfg.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	cfg.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(16)
 	if mode.wrapped {
 		cfg.StallTimeout, cfg.ResponseHeaderTimeout = time.Minute, time.Minute
 		cfg.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -146,6 +161,10 @@ func newChaosRun(t *testing.T, ledger chaosLedger, mode chaosMode) *chaosRun {
 	loose.MaxTotal, loose.MaxPerOrigin = 256, 256
 	if mode.partitions {
 		cfg.MaxPerPartition, cfg.Origins = 2, origins{r.urls[2]: {MaxPerOrigin: 2}}
+	}
+	r.cfg = cfg
+	if mode.reconfigures {
+		cfg, loose = r.numbered(cfg, 0), r.numbered(loose, 0)
 	}
 	r.tight, r.leaky = newTransport(t, cfg), newTransport(t, loose)
 	return r
@@ -168,7 +187,8 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 	url := r.urls[(p.id/200+p.origin/60)%len(r.urls)]
 	ctx, receipt := silkpool.WithReceipt(context.Background())
 	if r.partitions {
-		if ctx = silkpool.WithPartition(ctx, fmt.Sprint(caller/2)); url == r.urls[2] && caller%3 != 0 {
+		ctx = silkpool.WithPartition(ctx, fmt.Sprint(caller/2))
+		if url == r.urls[2] && caller%3 != 0 {
 			url = r.urls[1]
 		}
 	}
@@ -178,6 +198,14 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 		trace.ConnectStart, trace.TLSHandshakeStart = func(string, string) { at("ConnectStart") }, func() { at("TLSHandshakeStart") }
 		ctx = httptrace.WithClientTrace(ctx, trace)
 	}
+	var resume func()
+	if p.fault == dropPackets {
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { resume = r.silence(info.Conn) }})
+	}
+	if p.reconfigure && r.reconfigures {
+		r.reconfigure()
+	}
+	configInForce := r.latestConfig.Load()
 	var upload io.Reader = strings.NewReader(strings.Repeat("u", p.upload))
 	tracked := &trackedBody{Reader: upload}
 	if p.streamed {
@@ -187,19 +215,24 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 		}
 	}
 	req := newRequest(r.t, ctx, "POST", fmt.Sprintf("%s/%08d", url, p.id), upload)
-	exchange := task.Go(func() error { return r.exchange(p, req) })
-	<-exchange.Done()
+	err := <-isolate(func() error { return r.exchange(p, req) })
 	returned()
-	err := exchange.Err()
-	if panicked, ok := err.(*task.Panic); ok && (p.whim != callbackPanics || panicked.Value != "chaos") {
-		r.t.Errorf("%+v panicked with %v", p, panicked.Value)
+	if value, ok := err.(panicked); ok && (p.whim != callbackPanics || value != "chaos") {
+		r.t.Errorf("%+v panicked with %s", p, string(value))
 	}
 
 	entry := &r.ledger[p.id]
 	entry.notSent, entry.unprocessed = receipt.NotSent(), receipt.Unprocessed()
+	if resume != nil {
+		entry.dropped = true
+		resume()
+	}
 	switch {
 	case err == nil:
 		r.succeeded.Add(1)
+		if r.reconfigures {
+			r.checkConfigs(p, configInForce)
+		}
 	case errors.Is(err, silkpool.ErrPoolFull) && p.whim != abandon:
 		r.t.Errorf("%+v was refused: %v", p, err)
 	case p.fault == noFault && p.whim == noWhim && !spoiltByEarlierRequest(err, receipt):
@@ -250,12 +283,16 @@ func spoiltByEarlierRequest(err error, receipt *silkpool.Receipt) bool {
 func (r *chaosRun) exchange(p chaosPlan, req *http.Request) error {
 	client := &http.Client{Transport: r.tight}
 	delay := time.Duration(p.at * p.at * float64(2*time.Millisecond))
+	if p.fault == dropPackets && p.id%4 == 0 {
+		delay += 60 * time.Millisecond // long enough to count as lost
+	}
 	switch p.whim {
 	case cancelContext, cancelFirst:
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
 		defer time.AfterFunc(delay, cancel).Stop()
-		if req = req.WithContext(ctx); p.whim == cancelFirst {
+		req = req.WithContext(ctx)
+		if p.whim == cancelFirst {
 			cancel()
 		}
 	case cancelChannel:
@@ -309,6 +346,6 @@ func (r *chaosRun) finish() {
 		runtime.GC()
 		return r.leaky.Counts().Leased == 0
 	})
-	r.t.Logf("%d succeeded, %d abandoned bodies reclaimed, %d connections closed as %v",
-		r.succeeded.Load(), r.leaky.Stats().Leaked, stats.Opened, stats.Closed)
+	r.t.Logf("%d succeeded, %d abandoned bodies reclaimed, %d calls of Reconfigure, %d connections closed as %v",
+		r.succeeded.Load(), r.leaky.Stats().Leaked, r.latestConfig.Load(), stats.Opened, stats.Closed)
 }

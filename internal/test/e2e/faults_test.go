@@ -16,8 +16,6 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/observe"
-	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -74,13 +72,6 @@ func hooked(dial dialFunc, before func(method string)) dialFunc {
 	}
 }
 
-type hookedObserver func(method string)
-
-func (o hookedObserver) Opened(observe.Origin, time.Duration, error)  { o("Opened") }
-func (o hookedObserver) Returned(observe.Origin, time.Duration)       { o("Returned") }
-func (o hookedObserver) Closed(observe.Origin, time.Duration, string) { o("Closed") }
-func (o hookedObserver) Leaked(observe.Origin)                        { o("Leaked") }
-
 func hookedTrace(at func(hook string)) *httptrace.ClientTrace {
 	return &httptrace.ClientTrace{
 		GetConn:              func(string) { at("GetConn") },
@@ -115,18 +106,18 @@ func TestNoFaultOfTheCallersCodeKeepsASlotPastTheDeadline(t *testing.T) {
 		"GetConn": false, "GotConn": false, "WroteHeaders": false, "GotFirstResponseByte": false, "PutIdleConn": false,
 		"Opened": false, "Returned": false, "Closed": false,
 	}
-	for place, runsAside := range places {
+	for place, onOurGoroutine := range places {
 		for does, fault := range faultsOfCallers {
 			for _, path := range []string{"/", "/last", "/stall"} {
 				t.Run(fmt.Sprint(place, " ", does, " ", path[1:]), func(t *testing.T) {
-					synctest.Test(t, func(t *testing.T) { testFault(t, place, fault, path, runsAside) })
+					synctest.Test(t, func(t *testing.T) { testFault(t, place, fault, path, onOurGoroutine) })
 				})
 			}
 		}
 	}
 }
 
-func testFault(t *testing.T, place string, fault func(), path string, runsAside bool) {
+func testFault(t *testing.T, place string, fault func(), path string, onOurGoroutine bool) {
 	var spent atomic.Bool
 	at := func(here string) {
 		if here == place && !spent.Swap(true) {
@@ -134,7 +125,7 @@ func testFault(t *testing.T, place string, fault func(), path string, runsAside 
 		}
 	}
 	tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: hooked(pipeTo(scriptedByPath), at)})
-	observe.Of(tr).Subscribe(hookedObserver(at))
+	hookTelemetry(t, tr, at)
 	ctx, cancel := context.WithTimeout(httptrace.WithClientTrace(t.Context(), hookedTrace(at)), time.Second)
 	defer cancel()
 	var closes atomic.Int64
@@ -143,11 +134,11 @@ func testFault(t *testing.T, place string, fault func(), path string, runsAside 
 		readerFunc(func(p []byte) (int, error) { at("body.Read"); return text.Read(p) }),
 		closerFunc(func() error { closes.Add(1); at("body.Close"); return nil }),
 	})
-	caller := task.Go(func() error { _, err := send(tr, req); return err })
+	caller := isolate(func() error { _, err := send(tr, req); return err })
 
 	time.Sleep(time.Second + moment)
-	if counts := tr.Counts(); counts.Opening+counts.Leased > 0 || runsAside && caller.Running() {
-		t.Errorf("after the deadline: %+v, and RoundTrip running: %v", counts, caller.Running())
+	if counts := tr.Counts(); counts.Opening+counts.Leased > 0 || onOurGoroutine && len(caller) == 0 {
+		t.Errorf("after the deadline: %+v, and RoundTrip running: %v", counts, len(caller) == 0)
 	}
 	spent.Store(true)
 	getOK(t, tr, origin)
@@ -280,7 +271,7 @@ func TestShutdownKeepsItsDeadlineWhateverItsObserversDo(t *testing.T) {
 			for range 3 {
 				defer start(t, t.Context(), tr, origin).Body.Close()
 			}
-			observe.Of(tr).Subscribe(hookedObserver(func(string) { fault() }))
+			hookTelemetry(t, tr, func(string) { fault() })
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 			began := time.Now()
@@ -296,7 +287,7 @@ func TestCloseDoesNotWaitForAnObserverThatBlocks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr, began := newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)}), time.Now()
 		getOK(t, tr, origin)
-		observe.Of(tr).Subscribe(hookedObserver(func(string) { time.Sleep(time.Hour) }))
+		hookTelemetry(t, tr, func(string) { time.Sleep(time.Hour) })
 		if tr.Close(); time.Since(began) > 100*time.Millisecond {
 			t.Errorf("Close took %v", time.Since(began))
 		}
@@ -333,14 +324,14 @@ func TestObserverThatPanicsAtAnUpgradeLosesNoSocket(t *testing.T) {
 		dialled, err = net.Dial(network, addr)
 		return dialled, err
 	}})
-	observe.Of(tr).Subscribe(hookedObserver(func(method string) {
+	hookTelemetry(t, tr, func(method string) {
 		if method == "Closed" {
 			panic("fault")
 		}
-	}))
+	})
 	req := newRequest(t, t.Context(), "GET", server.URL, nil)
 	askUpgrade(req)
-	task.Go(func() error { _, err := tr.RoundTrip(req); return err })
+	isolate(func() error { _, err := tr.RoundTrip(req); return err })
 	<-hungUp
 	runtime.KeepAlive(&dialled)
 }
@@ -364,7 +355,7 @@ func TestCallbacksMayUseTheTransportAndTheBody(t *testing.T) {
 				c.Send("cd")
 				c.AwaitClose()
 			}), at)})
-			observe.Of(tr).Subscribe(hookedObserver(at))
+			hookTelemetry(t, tr, at)
 			resp = start(t, httptrace.WithClientTrace(t.Context(), hookedTrace(at)), tr, origin)
 			tr.CloseIdleConnections() // so that its connection is closed as it returns
 			if got, _ := io.ReadAll(resp.Body); string(got) != "abcd" {

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -11,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -246,8 +249,44 @@ func beginTLS(c *wiretest.Conn) {
 	c.Conn, c.R = session, bufio.NewReader(session)
 }
 
-// awaitParkedReads returns once no read is parked. Where there is no peek, an
-// idle connection has spoken or closed only when that read has said so.
-func awaitParkedReads(t *testing.T) {
-	until(t, "the parked read has returned", func() bool { return !goroutineRuns("socket.(*Conn).park") })
+// awaitClosed returns once the Transport has closed c, a socket that a test's dialer gave it.
+func awaitClosed(t *testing.T, c net.Conn) {
+	t.Helper()
+	raw, err := c.(syscall.Conn).SyscallConn()
+	until(t, "the socket is closed", func() bool { return err != nil || raw.Control(func(uintptr) {}) != nil })
+}
+
+// panicked is the value of a panic, as text.
+type panicked string
+
+func (p panicked) Error() string { return "panic: " + string(p) }
+
+var errExited = errors.New("the goroutine exited")
+
+// isolate is async for an f that may panic or call runtime.Goexit.
+func isolate(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() {
+		err := errExited
+		defer func() {
+			if value := recover(); value != nil {
+				err = panicked(fmt.Sprint(value))
+			}
+			result <- err
+		}()
+		err = f()
+	}()
+	return result
+}
+
+// receive fails the test if nothing comes.
+func receive[T any](t *testing.T, ch <-chan T) T {
+	t.Helper()
+	select {
+	case value := <-ch:
+		return value
+	case <-time.After(30 * time.Second):
+		t.Fatal("gave up waiting")
+		panic("unreachable")
+	}
 }

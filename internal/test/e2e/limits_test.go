@@ -184,12 +184,17 @@ type gauge struct {
 	total              int
 	peak, peakToOrigin int
 	closes             int
-	slowness           time.Duration // how many times as long they take
+	slowness           time.Duration        // how many times as long they take
+	script             func(*wiretest.Conn) // by default, scriptedByPath
 }
 
 func (g *gauge) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	g.count(addr, 1)
-	return hooked(pipeTo(scriptedByPath), func(method string) {
+	script := g.script
+	if script == nil {
+		script = scriptedByPath
+	}
+	return hooked(pipeTo(script), func(method string) {
 		if method == "Close" {
 			time.Sleep(max(g.slowness, 1) * time.Millisecond)
 			g.count(addr, -1)
@@ -210,12 +215,11 @@ func (g *gauge) count(addr string, change int) {
 func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
 	const perOrigin, origins = 5, 3
 	for name, c := range map[string]struct {
-		cfg      silkpool.Config
-		tidy     func(*silkpool.Transport)
-		asCaller int
+		cfg  silkpool.Config
+		tidy func(*silkpool.Transport)
 	}{
-		"CloseIdleConnections": {tidy: (*silkpool.Transport).CloseIdleConnections, asCaller: 1},
-		"Collect":              {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}, tidy: func(tr *silkpool.Transport) { tr.Collect() }, asCaller: 1},
+		"CloseIdleConnections": {tidy: (*silkpool.Transport).CloseIdleConnections},
+		"Collect":              {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}, tidy: func(tr *silkpool.Transport) { tr.Collect() }},
 		"expiry":               {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}},
 		"MaxIdle":              {cfg: silkpool.Config{MaxIdle: 1}},
 	} {
@@ -224,7 +228,7 @@ func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
 			c.cfg.MaxTotal, c.cfg.MaxPerOrigin, c.cfg.DialContext = perOrigin*origins, perOrigin, g.dial
 			tr := newTransport(t, c.cfg)
 			var callers sync.WaitGroup
-			for i := range (perOrigin - c.asCaller) * origins {
+			for i := range perOrigin * origins {
 				callers.Go(func() {
 					for range 20 {
 						time.Sleep(time.Duration(i%7) * 700 * time.Microsecond)
@@ -258,7 +262,7 @@ func TestOneRequestClosesOnlyAFewOfManyExpiredConnections(t *testing.T) {
 	})
 }
 
-func TestVictimWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
+func TestEvictedConnectionWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
 	for name, cfg := range map[string]silkpool.Config{
 		"evicted": {MaxTotal: 1}, "expired": {IdleConnTimeout: time.Second}, "beyond MaxIdle": {MaxIdle: 1},
 	} {
@@ -273,7 +277,7 @@ func TestVictimWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
 			getOK(t, tr, "http://other.test")
 			time.Sleep(2 * time.Second)
 			began := time.Now()
-			// Only the request that needs the victim's room has to wait for it.
+			// Only the request that needs that connection's room has to wait for it.
 			if err := getWithin(t, tr, origin, 100*time.Millisecond); !blocked.Load() || (err == nil) == (name == "evicted") || time.Since(began) > 100*time.Millisecond {
 				t.Errorf("%s: %v after %v", name, err, time.Since(began))
 			}

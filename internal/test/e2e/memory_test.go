@@ -16,7 +16,6 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -85,7 +84,7 @@ func TestHeapDoesNotGrowWithOrigins(t *testing.T) {
 }
 
 func TestSmallGetAllocations(t *testing.T) {
-	if !socket.CanPeek {
+	if !canPeek {
 		t.Skip("a parked read allocates")
 	}
 	reply := []byte("HTTP/1.1 200 OK\r\nServer: test\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}")
@@ -144,5 +143,19 @@ func TestHeapDoesNotGrowWithPartitions(t *testing.T) {
 	few, many := heapAfter(0, 100_000), heapAfter(100_000, 1_000_000)
 	if t.Logf("heap of %d KiB after 100,000 partitions, %d KiB after 1,000,000", few>>10, many>>10); many > few+few/10 {
 		t.Error("want growth within 10%")
+	}
+}
+
+func TestUnusedTransportIsSmallWhateverItsLimits(t *testing.T) {
+	cfg := silkpool.ConfigFrom(&http.Transport{MaxIdleConns: 20_000, MaxConnsPerHost: 65_536})
+	const transports = 100
+	each := allocatedBy(func() {
+		for range transports {
+			silkpool.New(cfg)
+		}
+	}) / transports
+	t.Logf("%d bytes each", each)
+	if each > 16_000 {
+		t.Error("want under 16 KB")
 	}
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net/http"
 	"net/url"
@@ -74,5 +75,20 @@ func TestConnectIsNotTheRequest(t *testing.T) {
 	ctx, receipt := silkpool.WithReceipt(context.Background())
 	if _, err := send(tr, newRequest(t, ctx, "POST", "https://origin.test", nil)); err == nil || !receipt.NotSent() || proxy.Accepted() != 1 {
 		t.Errorf("NotSent = %v after %v", receipt.NotSent(), err)
+	}
+}
+
+func TestReceiptDoesNotVouchForARedirectFromAnotherTransport(t *testing.T) {
+	gone := wiretest.Listen(t)
+	gone.Close()
+	processor := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 303 See Other\r\nLocation: https://"+gone.Addr().String()+"\r\nContent-Length: 0\r\n\r\n"))
+	other := new(http.Transport)
+	defer other.CloseIdleConnections()
+	other.RegisterProtocol("https", newTransport(t, silkpool.Config{}))
+	other.TLSNextProto = map[string]func(string, *tls.Conn) http.RoundTripper{}
+	ctx, receipt := silkpool.WithReceipt(t.Context())
+	_, err := (&http.Client{Transport: other}).Do(newRequest(t, ctx, "POST", processor.URL, nil))
+	if err == nil || receipt.NotSent() || receipt.Unprocessed() {
+		t.Errorf("error %v, NotSent %v, Unprocessed %v", err, receipt.NotSent(), receipt.Unprocessed())
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"path/filepath"
-	"runtime"
-	"slices"
+	"runtime/pprof"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/test/testcert"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
@@ -128,6 +127,10 @@ var connKinds = []connKind{
 	{name: "wrapped TLS", wrapped: true, secure: true},
 }
 
+// parksRead tells that a read watches such a connection while it is idle. That read
+// closes a connection which speaks or ends, and a test must wait for it to do so.
+func (k connKind) parksRead() bool { return k.wrapped || !canPeek }
+
 // serve returns a Config, and the URL by which that reaches script.
 func (k connKind) serve(t *testing.T, m *meter, script func(*wiretest.Conn)) (cfg silkpool.Config, url string) {
 	if k.wrapped {
@@ -153,8 +156,12 @@ const impostor = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstale"
 
 func TestConnectionThatSpokeOrClosedWhileIdleIsPassedOver(t *testing.T) {
 	mischiefs := map[string]func(*wiretest.Conn){
-		"spoke":  func(c *wiretest.Conn) { c.Send(impostor) },
-		"closed": func(c *wiretest.Conn) { c.Close() },
+		"spoke": func(c *wiretest.Conn) { c.Send(impostor) },
+		"closed": func(c *wiretest.Conn) {
+			// Only for writing, so that the server sees what the client does next.
+			c.Conn.(interface{ CloseWrite() error }).CloseWrite()
+			c.Raw.(interface{ CloseWrite() error }).CloseWrite()
+		},
 	}
 	requests := map[string]func(*testing.T, string) *http.Request{
 		"GET": func(t *testing.T, url string) *http.Request {
@@ -182,7 +189,7 @@ func TestConnectionThatSpokeOrClosedWhileIdleIsPassedOver(t *testing.T) {
 }
 
 func testPassedOver(t *testing.T, kind connKind, mischief func(*wiretest.Conn), request func(*testing.T, string) *http.Request) {
-	idle, spoilt := make(chan struct{}), make(chan struct{})
+	idle, spoilt, hungUp := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	cfg, url := kind.serve(t, new(meter), func(c *wiretest.Conn) {
 		if c.N > 1 {
 			wiretest.Reply(wiretest.OK)(c)
@@ -196,21 +203,19 @@ func testPassedOver(t *testing.T, kind connKind, mischief func(*wiretest.Conn), 
 		if c.Head() != nil {
 			t.Error("the spoilt connection was written to")
 		}
+		close(hungUp)
 	})
 	tr := newTransport(t, cfg)
 	getOK(t, tr, url)
 	close(idle)
 	<-spoilt
-	awaitParkedReads(t)
+	if kind.parksRead() {
+		<-hungUp
+	}
 	if body, err := send(tr, request(t, url)); body != "ok" || err != nil {
 		t.Errorf("second response = %q, %v", body, err)
 	}
 	wantClosed(t, tr, closed{"stale": 1})
-}
-
-func goroutineRuns(function string) bool {
-	stacks := make([]byte, 1<<20)
-	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte(function))
 }
 
 func TestBytesHiddenInsideTLSAreFound(t *testing.T) {
@@ -245,7 +250,7 @@ func TestBytesHiddenInsideTLSAreFound(t *testing.T) {
 }
 
 func TestPartOfARecordThatArrivesWhileIdleIsFound(t *testing.T) {
-	if !socket.CanPeek {
+	if !canPeek {
 		t.Skip("a parked read gives no sign of having taken part of a record")
 	}
 	testPassedOver(t, connKind{secure: true}, func(c *wiretest.Conn) {
@@ -275,7 +280,9 @@ func TestDialersDeadlineSurvivesTheCheck(t *testing.T) {
 	ctx := httptrace.WithClientTrace(context.Background(), trace)
 	start(t, ctx, tr, server.URL)
 	dialled.SetReadDeadline(time.Now())
-	awaitParkedReads(t)
+	if !canPeek {
+		awaitClosed(t, dialled)
+	}
 	if _, err := send(tr, newRequest(t, ctx, "GET", server.URL, nil)); err != nil {
 		t.Errorf("error = %v", err)
 	}
@@ -337,18 +344,28 @@ func TestNeverReplaysOnAReusedConnectionThatCloses(t *testing.T) {
 func TestIdleConnectionsTakeNoGoroutine(t *testing.T) {
 	for _, kind := range connKinds[:3] {
 		t.Run(kind.name, func(t *testing.T) {
-			if !socket.CanPeek {
+			if !canPeek {
 				t.Skip("a read is parked in place of the peek")
 			}
 			cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
 			tr := newTransport(t, cfg)
-			getOK(t, tr, url)
-			until(t, "no goroutine is ours", func() bool {
-				return !slices.ContainsFunc([]string{"silkpool/pool.", "internal/socket.", "internal/task.", "internal/call."}, goroutineRuns)
+			// The goroutines that a request starts inherit its labels.
+			pprof.Do(t.Context(), pprof.Labels("started by", t.Name()), func(context.Context) {
+				getOK(t, tr, url)
+				if !goroutineHasLabel(t.Name()) {
+					t.Error("the profile does not show labels")
+				}
 			})
+			until(t, "no goroutine is ours", func() bool { return !goroutineHasLabel(t.Name()) })
 			wantCounts(t, tr, 0, 0, 1)
 		})
 	}
+}
+
+func goroutineHasLabel(value string) bool {
+	var profile strings.Builder
+	pprof.Lookup("goroutine").WriteTo(&profile, 1)
+	return strings.Contains(profile.String(), strconv.Quote(value))
 }
 
 // corkable accepts connections that can join several writes into one segment.
@@ -373,6 +390,8 @@ func (c *corkedConn) Write(p []byte) (int, error) {
 	}
 	return c.Conn.Write(p)
 }
+
+func (c *corkedConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
 
 func (c *corkedConn) together(writes func()) {
 	c.held = new(bytes.Buffer)

@@ -207,3 +207,36 @@ func TestTLSHooksComeInPairsEvenIfTheRequestGivesUpBetweenThem(t *testing.T) {
 		t.Errorf("TLSHandshakeDone heard %v", err)
 	}
 }
+
+func TestErrorsThatProxiesMapTo502AreNetErrors(t *testing.T) {
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		c.Request()
+		c.Reset()
+	})
+	tr := newTransport(t, silkpool.Config{MaxTotal: 1})
+	refusal := tr.Warm(t.Context(), server.URL, 2)
+	_, hangup := get(t, tr, server.URL)
+	for sentinel, err := range map[error]error{silkpool.ErrPoolFull: refusal, silkpool.ErrReusedConnClosed: hangup} {
+		if netErr, ok := err.(net.Error); !ok || netErr.Timeout() || !errors.Is(err, sentinel) {
+			t.Errorf("got %#v, want %v as a net.Error that is no timeout", err, sentinel)
+		}
+	}
+	if (&url.Error{Err: hangup}).Temporary() {
+		t.Error("a request that may have arrived is called temporary")
+	}
+}
+
+func TestRefusalsTextCountsIdleConnectionsAndBlamesTheRightField(t *testing.T) {
+	server := wiretest.Serve(t, (*wiretest.Conn).AwaitClose)
+	warm := func(cfg silkpool.Config) error { return newTransport(t, cfg).Warm(t.Context(), server.URL, 9) }
+	for want, err := range map[string]error{
+		"MaxPerOrigin is 8, with 0 opening and 0 leased and 8 idle": warm(silkpool.Config{}),
+		"MaxIdle is 2, with 0 opening and 0 leased and 2 idle":      warm(silkpool.Config{MaxIdle: 2}),
+		"DisableKeepAlives": warm(silkpool.Config{DisableKeepAlives: true}),
+		"MaxTotal is 0":     &silkpool.PoolFullError{Limit: pool.LimitTotal},
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

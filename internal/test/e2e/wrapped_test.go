@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"runtime"
 	"slices"
@@ -15,7 +19,6 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
-	"github.com/silkpool/silkpool/internal/socket"
 	"github.com/silkpool/silkpool/internal/test/testcert"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
@@ -46,7 +49,7 @@ func TestConnectionWhoseDialersDeadlineHasPassedIsStale(t *testing.T) {
 	} {
 		for _, kind := range slices.Concat(connKinds[:2], connKinds[3:]) {
 			for _, streamed := range []bool{false, true} {
-				if !socket.CanPeek && which == "write" {
+				if !canPeek && which == "write" {
 					continue // only the descriptor shows that one
 				}
 				cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
@@ -60,9 +63,10 @@ func TestConnectionWhoseDialersDeadlineHasPassedIsStale(t *testing.T) {
 				}
 				tr := newTransport(t, cfg)
 				getOK(t, tr, url)
-				expire(<-dialled, time.Now())
-				if which != "write" {
-					awaitParkedReads(t)
+				first := <-dialled
+				expire(first, time.Now())
+				if which != "write" && kind.parksRead() {
+					awaitClosed(t, first)
 				}
 				var body io.Reader
 				if streamed {
@@ -213,5 +217,162 @@ func TestBodyDroppedInABubbleIsLeftAloneOutsideIt(t *testing.T) {
 	}
 	if <-collected; tr.Stats().Leaked != 0 {
 		t.Error("it was reclaimed from outside its bubble")
+	}
+}
+
+func TestDroppedTransportKeepsNoWrappedConnectionBeyondItsIdleTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g gauge
+		tr := silkpool.New(silkpool.Config{DialContext: g.dial})
+		for range 2 {
+			getOK(t, tr, origin)
+			time.Sleep(20 * time.Second)
+		}
+		synctest.Wait()
+		early := g.closes
+		time.Sleep(10*time.Second + moment)
+		synctest.Wait()
+		if early != 0 || g.closes != 1 {
+			t.Errorf("%d closed within the idle time, and %d after it", early, g.closes)
+		}
+	})
+}
+
+func TestOneRequestClosesAtMost16StaleConnections(t *testing.T) {
+	for _, limit := range []int{16, 17, 100} {
+		synctest.Test(t, func(t *testing.T) {
+			tr := newTransport(t, silkpool.Config{MaxTotal: limit, MaxPerOrigin: limit, DialContext: pipeTo(closesAfter(time.Second))})
+			tr.Warm(t.Context(), origin, limit)
+			time.Sleep(2 * time.Second)
+			getOK(t, tr, origin)
+			wantClosed(t, tr, closed{"stale": 16})
+		})
+	}
+}
+
+// renewingConn sets a write deadline before each Write.
+type renewingConn struct{ net.Conn }
+
+func (c renewingConn) Write(p []byte) (int, error) {
+	c.SetWriteDeadline(time.Now().Add(time.Minute))
+	return c.Conn.Write(p)
+}
+
+func TestWriteDeadlineThatAWrapperRenewsCostsNoConnection(t *testing.T) {
+	for _, kind := range []connKind{{}, {secure: true}} {
+		cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
+		var dialled net.Conn
+		cfg.DialContext = func(_ context.Context, network, addr string) (_ net.Conn, err error) {
+			dialled, err = net.Dial(network, addr)
+			return renewingConn{dialled}, err
+		}
+		tr := newTransport(t, cfg)
+		getOK(t, tr, url)
+		dialled.SetWriteDeadline(time.Now())
+		getOK(t, tr, url)
+		wantClosed(t, tr, nil)
+	}
+}
+
+func TestBodyThatComesWholeOverAReusedWrapperHoldsNoSlot(t *testing.T) {
+	for _, size := range []int{2, 1024 - len("HTTP/1.1 200 OK\r\nContent-Length: 984\r\n\r\n"), 8000} {
+		synctest.Test(t, func(t *testing.T) {
+			reply := fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("x", size))
+			tr := newTransport(t, silkpool.Config{DialContext: pipeTo(wiretest.Reply(reply))})
+			for range 3 {
+				start(t, t.Context(), tr, origin)
+				wantCounts(t, tr, 0, 0, 1)
+			}
+		})
+	}
+}
+
+func TestFirstByteHookDoesNotWaitForTheSecondOverAReusedWrapper(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hookRan := make(chan struct{})
+		tr := newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
+			c.Request()
+			c.Send(wiretest.OK[:1])
+			<-hookRan
+			c.Send(wiretest.OK[1:])
+		})})
+		tr.Warm(t.Context(), origin, 1)
+		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotFirstResponseByte: func() { close(hookRan) }})
+		start(t, ctx, tr, origin).Body.Close()
+	})
+}
+
+func TestLargeDownloadOverAWrapperArrivesWholeAndWhatFollowsItIsNeverMixed(t *testing.T) {
+	var content strings.Builder
+	for i := 0; content.Len() < 1<<20; i++ {
+		fmt.Fprint(&content, i, " ")
+	}
+	sized := fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", content.Len(), &content)
+	chunked := fmt.Sprintf("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", content.Len(), &content)
+	for _, kind := range connKinds[3:] {
+		for _, reply := range []string{sized, chunked} {
+			for after, wantDials := range map[string]int64{"": 1, impostor: 3} {
+				var m meter
+				sent := make(chan struct{}, 3)
+				cfg, url := kind.serve(t, &m, func(c *wiretest.Conn) {
+					for c.Request() != nil {
+						c.Raw.(*corkedConn).together(func() { c.Send(reply + after) })
+						sent <- struct{}{}
+					}
+				})
+				tr := newTransport(t, cfg)
+				for range 3 {
+					if got, err := get(t, tr, url); got != content.String() || err != nil {
+						t.Fatalf("%s: got %d bytes, %v", kind.name, len(got), err)
+					}
+					receive(t, sent)
+				}
+				if m.dials.Load() != wantDials {
+					t.Errorf("%s: %d dials, want %d", kind.name, m.dials.Load(), wantDials)
+				}
+			}
+		}
+	}
+}
+
+func TestUpgradeOverAWrapperLosesNoByte(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream := strings.Repeat("0123456789", 30_000)
+		tr := newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
+			c.Request()
+			c.Send("HTTP/1.1 101 Switching\r\nUpgrade: x\r\nConnection: upgrade\r\nPadding: " + stream[:20_000] + "\r\n\r\n" + stream)
+		})})
+		tr.Warm(t.Context(), origin, 1)
+		req := newRequest(t, t.Context(), "GET", origin, nil)
+		askUpgrade(req)
+		if got, err := send(tr, req); got != stream || err != nil {
+			t.Errorf("got %d of %d bytes, %v", len(got), len(stream), err)
+		}
+	})
+}
+
+func TestWroteRequestIsGivenTheErrorOfALargeWrite(t *testing.T) {
+	failure := errors.New("link down")
+	for name, edit := range map[string]func(*http.Request){
+		"body": func(r *http.Request) {
+			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(make([]byte, 8<<10))), 8<<10
+		},
+		"headers": func(r *http.Request) { r.Header.Set("Large", strings.Repeat("x", 8<<10)) },
+	} {
+		for writes, want := range []error{failure, nil} {
+			synctest.Test(t, func(t *testing.T) {
+				tr := newTransport(t, silkpool.Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+					c, err := pipeTo(scriptedByPath)(ctx, network, addr)
+					return &muteConn{c, writes, failure}, err
+				}})
+				var told []error
+				trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { told = append(told, info.Err) }}
+				req := newRequest(t, httptrace.WithClientTrace(t.Context(), trace), "POST", origin, nil)
+				edit(req)
+				if _, err := send(tr, req); err != want || !slices.Equal(told, []error{want}) {
+					t.Errorf("%s: RoundTrip gave %v and the hook was told %v, want %v", name, err, told, want)
+				}
+			})
+		}
 	}
 }

@@ -1,21 +1,25 @@
 package socket
 
-import "github.com/silkpool/silkpool/internal/scratch"
+import (
+	"net"
+
+	"github.com/silkpool/silkpool/internal/scratch"
+)
 
 // maxBlindWrite fits in the smallest socket buffer, so it cannot block.
 const maxBlindWrite = 4 << 10
 
-// Outcome is what became of a request given to Offer.
+// Outcome is what became of a request given to TryWrite.
 type Outcome uint8
 
 // The outcomes.
 const (
-	Unwritten Outcome = iota // the check failed, or Offer's error came first
+	Unwritten Outcome = iota // the check failed, or TryWrite's error came first
 	Written                  // all of it, unless there is an error
 	LeftOver                 // the kernel took only part; the next Write sends the rest
 )
 
-// fusedWrite is the state of one Offer, kept here so that it allocates nothing.
+// fusedWrite is the state of one TryWrite, kept here so that it allocates nothing.
 type fusedWrite struct {
 	step     func(fd uintptr) bool
 	request  []byte
@@ -25,22 +29,22 @@ type fusedWrite struct {
 	err      error
 }
 
-// Takes reports whether a request of this size may be given to Offer. Any other
-// needs a goroutine, since a write that blocks can deadlock with an early response.
-func (s *Conn) Takes(size int) bool {
-	return s.kernel && (size <= maxBlindWrite || s.askable() && s.floor != nil)
+// CanTryWrite reports whether a request of this size may be given to TryWrite. Any
+// other needs a goroutine, since a write that blocks can deadlock with an early response.
+func (s *Conn) CanTryWrite(size int) bool {
+	return !s.wrapped && (size <= maxBlindWrite || s.canPeek() && s.wire != nil)
 }
 
-// Offer is Check, then a write that does not block, then after a check a wait
-// until there is something to read.
+// TryWrite is Check, and then a write that does not block. If it had to check, it
+// also waits until there is something to read.
 //
 // Go normally writes, reads in vain, and only then waits. Here the check's peek
 // stands in for that vain read, so it costs no system call.
 //
 // Unless the outcome is Unwritten it recycles buf, which backs p, before the wait.
-func (s *Conn) Offer(p []byte, buf *scratch.Buffer) (Outcome, error) {
+func (s *Conn) TryWrite(p []byte, buf *scratch.Buffer) (Outcome, error) {
 	f := &s.fused
-	if !s.askable() {
+	if !s.canPeek() {
 		if !s.Check() {
 			return Unwritten, nil
 		}
@@ -48,7 +52,7 @@ func (s *Conn) Offer(p []byte, buf *scratch.Buffer) (Outcome, error) {
 		scratch.Put(buf)
 		return Written, err
 	}
-	if s.idled && !s.soundSoFar() {
+	if s.idled && (s.broken || !s.canWrite()) {
 		return Unwritten, nil
 	}
 	f.request, f.buf, f.wrote, f.leftOver = p, buf, false, false
@@ -77,17 +81,21 @@ func (s *Conn) stepFused(fd uintptr) (done bool) {
 	}
 	// Only after a peek that finds nothing is it safe to wait without a read.
 	peeked := s.idled
-	if peeked && (s.midRecord() || !peek(fd)) {
+	if peeked && (s.midRecord() || !isQuiet(fd)) {
 		return true
 	}
 	f.wrote, s.idled = true, false
-	if s.floor == nil {
+	switch {
+	case !s.beginWrite():
+		f.err = net.ErrClosed
+	case s.wire == nil:
 		_, f.err = s.stream.Write(f.request)
-	} else {
-		s.floor.direct = fd + 1
+	default:
+		s.wire.direct = fd + 1
 		_, f.err = s.stream.Write(f.request)
-		s.floor.direct, f.leftOver = 0, len(s.floor.backlog) > 0
+		s.wire.direct, f.leftOver = 0, len(s.wire.backlog) > 0
 	}
+	s.endWrite(int64(len(f.request)))
 	scratch.Put(f.buf)
 	return !peeked || f.leftOver || f.err != nil
 }

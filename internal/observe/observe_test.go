@@ -1,8 +1,8 @@
-package e2e
+package observe_test
 
 import (
-	"context"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -26,12 +26,13 @@ func (l *eventLog) Closed(_ observe.Origin, _ time.Duration, reason string) {
 
 func TestObserverHearsOfAConnectionsLife(t *testing.T) {
 	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-	tr := newTransport(t, silkpool.Config{MaxRequestsPerConn: 2})
+	tr := silkpool.New(silkpool.Config{MaxRequestsPerConn: 2})
 	inner := observe.Of(tr)
 	var log eventLog
 	inner.Subscribe(&log)
 	for _, reused := range []bool{false, true} {
-		resp, used, err := inner.RoundTrip(newRequest(t, context.Background(), "GET", server.URL, nil))
+		req, _ := http.NewRequestWithContext(t.Context(), "GET", server.URL, nil)
+		resp, used, err := inner.RoundTrip(req)
 		if err != nil || !used.Acquired || used.Reused != reused || used.Peer.String() != server.Addr {
 			t.Fatalf("used %+v, %v", used, err)
 		}

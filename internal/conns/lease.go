@@ -1,0 +1,148 @@
+package conns
+
+import (
+	"net/http"
+	"net/http/httptrace"
+	"time"
+
+	"github.com/silkpool/silkpool/internal/call"
+	"github.com/silkpool/silkpool/internal/dial"
+	"github.com/silkpool/silkpool/internal/observe"
+	"github.com/silkpool/silkpool/internal/poolctx"
+	"github.com/silkpool/silkpool/internal/socket"
+	"github.com/silkpool/silkpool/pool"
+)
+
+// maxStale is how many stale connections one request closes before it dials. A
+// server that drops thousands at once must not cost one request all those closes.
+const maxStale = 16
+
+// Lease is one call's hold on a slot and its connection. The end of the call releases it.
+type Lease struct {
+	// Set these before Acquire.
+	To      dial.Target
+	Options *Options // in force when the call began
+
+	set      *Set
+	call     *call.Call
+	slot     pool.Lease[dial.Key, *conn]
+	conn     *conn // nil while the call has none
+	first    bool  // the connection has carried no request before
+	stale    int   // how many connections DropStale has closed
+	leakInfo *leakInfo
+
+	leasedAt time.Time // set only if somebody observes
+	lastUse  bool      // the peer will close, though its response does not say so
+
+	// Release sets these.
+	putIdleTried bool
+	putIdleErr   pool.Reason
+	unprocessed  bool
+	leaked       bool
+}
+
+// Acquire gives the call an idle connection or a new one, or fails holding nothing.
+func (s *Set) Acquire(l *Lease, c *call.Call, req *http.Request) (err error) {
+	l.set, l.call = s, c
+	if err := c.Check(); err != nil {
+		return err
+	}
+	ctx := c.Context
+	if l.stale == maxStale {
+		ctx = poolctx.NoReuse{Context: ctx}
+	}
+	l.slot, err = s.pool.Checkout(ctx, l.To.Key)
+	if err != nil {
+		return fromPool(err)
+	}
+	defer s.FlushEvents()
+	l.leakInfo = newLeakInfo(l.Options, req)
+	if !l.slot.Reused {
+		err = l.open()
+	}
+	if err == nil {
+		err = l.attach()
+	}
+	if err != nil {
+		l.leakInfo.leaveProfile()
+	}
+	return err
+}
+
+// Warm opens one connection and leaves it idle, unless n are idle already.
+func (s *Set) Warm(l *Lease, c *call.Call, n int) (opened bool, err error) {
+	defer s.FlushEvents()
+	l.set, l.call = s, c
+	l.slot, opened, err = s.pool.Reserve(c.Context, l.To.Key, n)
+	if !opened {
+		return false, fromPool(err)
+	}
+	if err := l.open(); err != nil {
+		return false, err
+	}
+	l.putIdle()
+	return true, nil
+}
+
+// attach gives the connection to the call, or back to the pool if the call has ended.
+func (l *Lease) attach() error {
+	c := l.slot.Resource
+	l.conn, l.first = c, c.requests == 0
+	if l.set.events.wanted() {
+		l.leasedAt = time.Now()
+	}
+	c.setUser(l.call)
+	l.obeyShutdown()
+	if l.call.SetLease(l) {
+		return nil
+	}
+	if l.slot.Reused {
+		l.discard(call.Canceled) // a return would restart its idle time
+	} else {
+		l.putIdle()
+	}
+	c.unsetUser(l.call)
+	l.conn = nil
+	return l.call.Cause()
+}
+
+// DropStale closes a connection that failed its check, so that the call can
+// acquire another. It fails if the call has ended, which may be why the check did.
+func (l *Lease) DropStale() error {
+	if !l.call.ClearLease() {
+		return l.call.Cause()
+	}
+	l.Release(call.Ending{Reason: reasonStale, Abrupt: true})
+	l.conn = nil
+	l.stale++
+	return nil
+}
+
+// Socket returns the connection, and what a GotConn hook is told of it.
+func (l *Lease) Socket() (*socket.Conn, httptrace.GotConnInfo) {
+	return l.conn.sock, httptrace.GotConnInfo{Reused: l.slot.Reused, WasIdle: l.slot.Reused, IdleTime: l.slot.IdleFor}
+}
+
+// Reused reports whether the call took an idle connection.
+func (l *Lease) Reused() bool { return l.conn != nil && l.slot.Reused }
+
+// MayNeedH2 reports whether this is the first request to a server that showed
+// signs of speaking only HTTP/2.
+func (l *Lease) MayNeedH2() bool { return l.first && l.conn.link.MayNeedH2 }
+
+// Unprocessed reports whether the call has ended with the proof that its Ending asked for.
+func (l *Lease) Unprocessed() bool { return l.unprocessed }
+
+// Describe is for telemetry.
+func (l *Lease) Describe() observe.Conn {
+	return observe.Conn{Acquired: true, Reused: l.slot.Reused, Peer: l.conn.sock.Peer()}
+}
+
+// Redact takes the proxy's credentials out of an error that quotes the peer.
+func (l *Lease) Redact(err error) error { return l.To.Redact(err) }
+
+// GotResponse sets resp.TLS, and notes what the response shows of the connection.
+func (l *Lease) GotResponse(resp *http.Response) {
+	resp.TLS, l.lastUse = l.conn.link.TLS, l.To.ClosesUnannounced(resp)
+	l.set.idleLimits.noteResponse(l.conn.origin, l.slot.IdleFor)
+}

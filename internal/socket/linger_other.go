@@ -1,0 +1,5 @@
+//go:build !unix && !windows
+
+package socket
+
+func discardOnClose(uintptr) {}

@@ -1,0 +1,248 @@
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+)
+
+// In the tests of this file, a server's kernel drops the packets that arrive for it.
+
+// lossTime is well over the 50 ms and two round trips after which a request counts as lost.
+const lossTime = 300 * time.Millisecond
+
+func skipUnlessKernelIsAsked(t *testing.T) {
+	if !canPeek {
+		t.Skip("the kernel is not asked")
+	}
+}
+
+// allAtOnce is for subtests that mostly wait. t.Parallel would run only one for each CPU.
+func allAtOnce(t *testing.T) (run func(name string, subtest func(*testing.T)), wait func()) {
+	var running sync.WaitGroup
+	return func(name string, subtest func(*testing.T)) { running.Go(func() { t.Run(name, subtest) }) }, running.Wait
+}
+
+// silentServer has connections that can all be made silent at once. Those that it
+// accepts afterwards work.
+type silentServer struct {
+	url      string
+	accepted chan *wiretest.Conn
+	ends     chan error // what ended each connection; nil if a request came after the silence
+}
+
+// route is a way from a Transport to a server.
+type route struct {
+	secure, tunnel bool
+	cfg            silkpool.Config
+}
+
+func routes() map[string]route {
+	return map[string]route{
+		"plain":          {},
+		"TLS":            {secure: true},
+		"wrapped":        {cfg: silkpool.Config{DialContext: new(meter).dial}},
+		"wrapped TLS":    {secure: true, cfg: silkpool.Config{DialContext: new(meter).dial}},
+		"DialTLSContext": {secure: true, cfg: silkpool.Config{DialTLSContext: (&tls.Dialer{Config: testcert.Client()}).DialContext}},
+		"CONNECT":        {secure: true, tunnel: true},
+	}
+}
+
+// serve starts a server that answers GETs, and reports the first POST on each connection.
+func (r *route) serve(t *testing.T) *silentServer {
+	wiretest.SkipIfCannotSilence(t)
+	s := &silentServer{accepted: make(chan *wiretest.Conn, 16), ends: make(chan error, 16)}
+	server := wiretest.Serve(t, func(c *wiretest.Conn) {
+		if r.tunnel {
+			c.Head()
+			c.Send("HTTP/1.1 200 OK\r\n\r\n")
+		}
+		if r.secure {
+			beginTLS(c)
+		}
+		s.accepted <- c
+		for {
+			first, err := c.R.Peek(1)
+			if err != nil || first[0] == 'P' {
+				s.ends <- err
+				return
+			}
+			c.Request()
+			c.Send(wiretest.OK)
+		}
+	})
+	s.url = server.URL
+	if r.secure {
+		s.url = "https://" + server.Addr
+	}
+	if r.tunnel {
+		r.cfg.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: server.Addr})
+	}
+	return s
+}
+
+// warmAndSilence leaves n idle connections whose packets are dropped.
+func (s *silentServer) warmAndSilence(t *testing.T, tr *silkpool.Transport, n int) (last *net.TCPConn) {
+	t.Helper()
+	if err := tr.Warm(t.Context(), s.url, n); err != nil {
+		t.Fatal(err)
+	}
+	for range n {
+		last = receive(t, s.accepted).Raw.(*net.TCPConn)
+		if err := wiretest.Silence(last); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return last
+}
+
+func TestFailedRequestNeverArrivesLater(t *testing.T) {
+	post := func(t *testing.T, ctx context.Context, url string, size int) *http.Request {
+		return newRequest(t, ctx, "POST", url, strings.NewReader(strings.Repeat("x", size)))
+	}
+	withDeadline := func(size int) func(*testing.T, *silkpool.Transport, string) error {
+		return func(t *testing.T, tr *silkpool.Transport, url string) error {
+			ctx, cancel := context.WithTimeout(t.Context(), lossTime)
+			defer cancel()
+			return receive(t, sendAsync(tr, post(t, ctx, url, size)))
+		}
+	}
+	endings := map[string]func(*testing.T, *silkpool.Transport, string) error{
+		"deadline":      withDeadline(10),
+		"blocked write": withDeadline(8 << 20),
+		"Client.Timeout": func(t *testing.T, tr *silkpool.Transport, url string) error {
+			_, err := (&http.Client{Transport: tr, Timeout: lossTime}).Do(post(t, t.Context(), url, 10))
+			return err
+		},
+		"ResponseHeaderTimeout": func(t *testing.T, tr *silkpool.Transport, url string) error {
+			return receive(t, sendAsync(tr, post(t, t.Context(), url, 10)))
+		},
+		"Shutdown": func(t *testing.T, tr *silkpool.Transport, url string) error {
+			result := sendAsync(tr, post(t, t.Context(), url, 10))
+			until(t, "the request has its connection", func() bool { return tr.Counts().Leased == 1 })
+			ctx, cancel := context.WithTimeout(t.Context(), lossTime/3)
+			defer cancel()
+			tr.Shutdown(ctx)
+			return receive(t, result)
+		},
+	}
+	run, wait := allAtOnce(t)
+	defer wait()
+	for how, fail := range endings {
+		for name, r := range routes() {
+			run(how+" "+name, func(t *testing.T) {
+				server := r.serve(t)
+				r.cfg.ResponseHeaderTimeout = lossTime + lossTime/2
+				tr := newTransport(t, r.cfg)
+				serverEnd := server.warmAndSilence(t, tr, 1)
+				if err := fail(t, tr, server.url); err == nil {
+					t.Fatal("the request succeeded")
+				}
+				// A socket that is gone answers a FIN with a reset. One that lingers sends the POST again.
+				wiretest.Resume(serverEnd)
+				serverEnd.CloseWrite()
+				if err := receive(t, server.ends); !errors.Is(err, syscall.ECONNRESET) {
+					t.Errorf("the server's read gave %v, want a reset in place of the request", err)
+				}
+			})
+		}
+	}
+}
+
+func TestOneLostRequestClosesTheOtherDeadConnections(t *testing.T) {
+	skipUnlessKernelIsAsked(t)
+	run, wait := allAtOnce(t)
+	defer wait()
+	for name, r := range routes() {
+		run(name, func(t *testing.T) {
+			server := r.serve(t)
+			tr := newTransport(t, r.cfg)
+			server.warmAndSilence(t, tr, 8)
+			ctx, receipt := silkpool.WithReceipt(t.Context())
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			if _, err := send(tr, newRequest(t, ctx, "GET", server.url, nil)); err != context.DeadlineExceeded || receipt.Unprocessed() {
+				t.Errorf("got %v, with Unprocessed %v", err, receipt.Unprocessed())
+			}
+			wantClosed(t, tr, closed{"peer_silent": 1, "purged_silent": 7})
+			if err := getWithin(t, tr, server.url, 20*time.Second); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestSlowServerGetsAFINAndCostsNoIdleConnection(t *testing.T) {
+	skipUnlessKernelIsAsked(t)
+	run, wait := allAtOnce(t)
+	defer wait()
+	for _, kind := range connKinds {
+		run(kind.name, func(t *testing.T) {
+			ends := make(chan error, 3)
+			cfg, url := kind.serve(t, new(meter), func(c *wiretest.Conn) {
+				c.Request()
+				_, err := io.Copy(io.Discard, c.Raw)
+				ends <- err
+			})
+			cfg.StallTimeout = lossTime * 2
+			tr := newTransport(t, cfg)
+			tr.Warm(t.Context(), url, 3)
+			if err := getWithin(t, tr, url, 4*lossTime); err != context.DeadlineExceeded {
+				t.Errorf("got %v", err)
+			}
+			wantClosed(t, tr, closed{"timeout": 1})
+			if err := receive(t, ends); err != nil {
+				t.Errorf("the server's read gave %v, want EOF", err)
+			}
+		})
+	}
+}
+
+func TestServerThatStopsReadingHasLostNothing(t *testing.T) {
+	run, wait := allAtOnce(t)
+	defer wait()
+	for _, kind := range connKinds {
+		run(kind.name, func(t *testing.T) {
+			cfg, url := kind.serve(t, new(meter), func(c *wiretest.Conn) {
+				c.Head()
+				<-t.Context().Done()
+			})
+			tr := newTransport(t, cfg)
+			tr.Warm(t.Context(), url, 3)
+			ctx, cancel := context.WithTimeout(t.Context(), 2*lossTime)
+			defer cancel()
+			send(tr, newRequest(t, ctx, "PUT", url, zeros{}))
+			wantClosed(t, tr, closed{"timeout": 1})
+		})
+	}
+}
+
+func TestStallTimeoutEndsARequestThatIsNeverAcknowledged(t *testing.T) {
+	skipUnlessKernelIsAsked(t)
+	run, wait := allAtOnce(t)
+	defer wait()
+	for name, r := range routes() {
+		run(name, func(t *testing.T) {
+			server := r.serve(t)
+			r.cfg.StallTimeout = lossTime
+			tr := newTransport(t, r.cfg)
+			server.warmAndSilence(t, tr, 1)
+			if err := getWithin(t, tr, server.url, 20*time.Second); !isTimeout(err) || !strings.Contains(err.Error(), "StallTimeout") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}

@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
+)
+
+// In the tests of this file, a wrapped connection's Close is slow or panics.
+
+func onClose(dial dialFunc, act func()) dialFunc {
+	return hooked(dial, func(method string) {
+		if method == "Close" {
+			act()
+		}
+	})
+}
+
+func closesAfter(d time.Duration) func(*wiretest.Conn) {
+	return func(c *wiretest.Conn) {
+		time.AfterFunc(d, func() { c.Close() })
+		scriptedByPath(c)
+	}
+}
+
+func TestStaleConnectionWithASlowCloseCostsNoTimeAndNoRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dial := onClose(pipeTo(closesAfter(time.Second)), func() { time.Sleep(20 * time.Millisecond) })
+		tr := newTransport(t, silkpool.Config{MaxTotal: 2, DialContext: dial})
+		getOK(t, tr, origin)
+		time.Sleep(time.Second + time.Millisecond)
+		began := time.Now()
+		getOK(t, tr, origin)
+		if took := time.Since(began); took != 0 {
+			t.Errorf("the request took %v", took)
+		}
+		tr.CloseIdleConnections()
+		if err := tr.Warm(t.Context(), origin, 2); err != nil {
+			t.Error(err)
+		}
+		if err := tr.Shutdown(t.Context()); err != nil {
+			t.Error(err)
+		}
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestRefusalWaitsForNoClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := gauge{slowness: 10}
+		tr := newTransport(t, silkpool.Config{MaxTotal: 64, MaxIdle: 64, MaxPerOrigin: 32, Origins: origins{origin: {MaxPerOrigin: 1}}, DialContext: g.dial})
+		tr.Warm(t.Context(), "http://other.test", 32)
+		stalled := async(func() error { return getWithin(t, tr, origin+"/stall", time.Hour) })
+		time.Sleep(30 * time.Second)
+		began := time.Now()
+		if _, err := get(t, tr, origin); !errors.Is(err, silkpool.ErrPoolFull) || time.Since(began) != 0 {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+		<-stalled
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestClosesThatBlockRunSideBySide(t *testing.T) {
+	for name, c := range map[string]struct {
+		closeAll func(*silkpool.Transport)
+		most     time.Duration
+	}{
+		"Close":                {func(tr *silkpool.Transport) { tr.Close() }, 100 * time.Millisecond},
+		"Shutdown":             {func(tr *silkpool.Transport) { tr.Shutdown(context.Background()) }, 100 * time.Millisecond},
+		"CloseIdleConnections": {(*silkpool.Transport).CloseIdleConnections, time.Second + moment},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := gauge{slowness: 60_000}
+			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 256, DialContext: g.dial})
+			tr.Warm(t.Context(), origin, 256)
+			began := time.Now()
+			c.closeAll(tr)
+			if took := time.Since(began); took > c.most {
+				t.Errorf("%s took %v", name, took)
+			}
+			time.Sleep(time.Minute + time.Second)
+			synctest.Wait()
+			if g.closes != 256 {
+				t.Errorf("%s closed %d", name, g.closes)
+			}
+		})
+	}
+}
+
+func TestConnectionThatThePoolTurnsDownDoesNotHoldItsRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTransport(t, silkpool.Config{DialContext: onClose(pipeTo(func(c *wiretest.Conn) {
+			c.Request()
+			time.Sleep(time.Second)
+			c.Send(wiretest.OK)
+			c.AwaitClose()
+		}), func() { time.Sleep(time.Hour) })})
+		time.AfterFunc(time.Millisecond, tr.CloseIdleConnections)
+		began := time.Now()
+		getOK(t, tr, origin)
+		if took := time.Since(began); took > time.Second+moment {
+			t.Errorf("the request took %v", took)
+		}
+		time.Sleep(2 * time.Hour)
+	})
+}
+
+func TestCloseThatPanicsHarmsNoRequestAndLosesNoSlot(t *testing.T) {
+	for name, provoke := range map[string]func(*testing.T, *silkpool.Transport){
+		"eviction": func(t *testing.T, tr *silkpool.Transport) { getOK(t, tr, "http://other.test") },
+		"expiry":   func(t *testing.T, tr *silkpool.Transport) { time.Sleep(time.Hour); getOK(t, tr, origin) },
+		"purge":    func(t *testing.T, tr *silkpool.Transport) { wantHangup(t, t.Context(), tr, origin) },
+		"upkeep":   func(_ *testing.T, tr *silkpool.Transport) { tr.CloseIdleConnections() },
+		"a dial that finishes with no room to be idle": func(t *testing.T, tr *silkpool.Transport) {
+			getWithin(t, tr, "http://other.test", time.Millisecond)
+			time.Sleep(time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				dial := onClose(always(10*time.Millisecond).dial, func() { panic("in Close") })
+				cfg := silkpool.Config{MaxTotal: 3, MaxIdle: 2, FinishOpenings: true, DialContext: dial}
+				if name == "eviction" {
+					cfg.MaxTotal = 2
+				}
+				tr := newTransport(t, cfg)
+				tr.Warm(t.Context(), origin, 2)
+				provoke(t, tr)
+				if counts := tr.Counts(); counts.Total != counts.Idle || len(tr.Stats().Closed) == 0 {
+					t.Errorf("%+v", tr.Stats())
+				}
+				if err := tr.Warm(t.Context(), "http://third.test", 2); err != nil {
+					t.Error(err)
+				}
+			})
+		})
+	}
+}
+
+func TestPanicThatHasBecomeAnErrorStaysOne(t *testing.T) {
+	sources := map[string]func(*testing.T) error{
+		"Close": func(t *testing.T) error {
+			tr := newTransport(t, silkpool.Config{DialContext: onClose(pipeTo(scriptedByPath), func() { panic("once") })})
+			getOK(t, tr, origin)
+			return tr.Close()
+		},
+		"Body.Read": func(t *testing.T) error {
+			armed := false
+			resp := start(t, t.Context(), newTransport(t, silkpool.Config{DialContext: hooked(pipeTo(sendThenHold(halfSent)), func(method string) {
+				if armed && method == "Read" {
+					panic("once")
+				}
+			})}), origin)
+			armed = true
+			_, err := io.ReadAll(resp.Body)
+			return err
+		},
+	}
+	for name, source := range sources {
+		synctest.Test(t, func(t *testing.T) {
+			old := source(t)
+			if old == nil {
+				t.Fatalf("%s gave no error", name)
+			}
+			tr := newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)})
+			ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, old)
+			defer cancel()
+			failingBody := readerFunc(func([]byte) (int, error) { return 0, fmt.Errorf("source: %w", old) })
+			for _, req := range []*http.Request{newRequest(t, ctx, "GET", origin+"/stall", nil), newRequest(t, t.Context(), "POST", origin, failingBody)} {
+				if _, err := send(tr, req); !errors.Is(err, old) {
+					t.Errorf("from %s: got %v", name, err)
+				}
+			}
+			failingDialer := newTransport(t, silkpool.Config{DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, old }})
+			if err := failingDialer.Warm(t.Context(), origin, 1); err != old {
+				t.Errorf("from %s: Warm gave %v", name, err)
+			}
+		})
+	}
+}
+
+func TestCancelledHandshakesStayWithinTheLimits(t *testing.T) {
+	for _, finish := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			const limit = 4
+			g := gauge{slowness: 300, script: (*wiretest.Conn).AwaitClose}
+			tr := newTransport(t, silkpool.Config{MaxTotal: limit, FinishOpenings: finish, DialContext: g.dial})
+			var callers sync.WaitGroup
+			for caller := range limit {
+				callers.Go(func() {
+					for i := range 50 {
+						began := time.Now()
+						err := getWithin(t, tr, fmt.Sprintf("https://%d.%d.test", caller, i), 50*time.Millisecond)
+						if !isTimeout(err) || time.Since(began) > 50*time.Millisecond+moment {
+							t.Errorf("got %v after %v", err, time.Since(began))
+						}
+					}
+				})
+			}
+			callers.Wait()
+			tr.Close()
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			if g.peak != limit || g.closes <= limit {
+				t.Errorf("%d sockets at once, and %d closes", g.peak, g.closes)
+			}
+		})
+	}
+}
+
+func TestDialThatIgnoresItsContextDoesNotHoldTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := firstIsStuck()
+		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return d.dial(context.WithoutCancel(ctx), network, addr)
+		}})
+		getWithin(t, tr, origin, time.Second)
+		if err := getWithin(t, tr, origin, moment); err != nil {
+			t.Error(err)
+		}
+		time.Sleep(2 * time.Hour)
+	})
+}
