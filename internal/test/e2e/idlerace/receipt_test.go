@@ -4,6 +4,7 @@ package idlerace_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptrace"
 	"testing"
@@ -95,24 +96,22 @@ func TestARequestInFlightWithholdsTheProof(t *testing.T) {
 	}
 }
 
-func TestAProofForTheSecondHopDoesNotClearTheFirst(t *testing.T) {
+func TestACloseThatCrossesTheSecondHopClearsNoReceipt(t *testing.T) {
 	t.Parallel()
-	eventually(t, "a proof for the second hop", func() bool {
-		s := crossedPOST.start(t)
-		first := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 307 Go On\r\nLocation: "+s.url+"\r\nContent-Length: 0\r\n\r\n"))
-		var hop *silkpool.Receipt
-		s.client.CheckRedirect = func(req *http.Request, _ []*http.Request) error {
-			var ctx context.Context
-			ctx, hop = silkpool.WithReceipt(s.withCrossing(req.Context()))
-			*req = *req.WithContext(ctx)
-			return nil
-		}
-		ctx, whole := silkpool.WithReceipt(t.Context())
-		if _, err := s.post(ctx, first.URL, small.open()); err == nil || whole.Unprocessed() {
-			t.Fatalf("error %v, Unprocessed %t; want a failure and maybe", err, whole.Unprocessed())
-		}
-		return hop.Unprocessed()
-	})
+	s := crossedPOST.start(t)
+	first := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 307 Go On\r\nLocation: "+s.url+"\r\nContent-Length: 0\r\n\r\n"))
+	var hop *silkpool.Receipt
+	s.client.CheckRedirect = func(req *http.Request, _ []*http.Request) error {
+		var ctx context.Context
+		ctx, hop = silkpool.WithReceipt(s.withCrossing(req.Context()))
+		*req = *req.WithContext(ctx)
+		return nil
+	}
+	ctx, whole := silkpool.WithReceipt(t.Context())
+	_, err := s.post(ctx, first.URL, small.open())
+	if !errors.Is(err, silkpool.ErrReusedConnClosed) || whole.Unprocessed() || hop.Unprocessed() {
+		t.Errorf("error %v; Unprocessed %t for the whole call and %t for the hop", err, whole.Unprocessed(), hop.Unprocessed())
+	}
 }
 
 // Client.Timeout replaces the request's context, and would replace the error.
