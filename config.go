@@ -21,85 +21,87 @@ import (
 	"github.com/silkpool/silkpool/pool"
 )
 
-// Config describes a Transport. The zero value is valid: zero picks a field's
-// default, and defaults bend to the limits that are set. A field named like one
-// of http.Transport has that field's meaning, except that zero never means
-// unlimited where a default is given.
+// Config holds the settings of a Transport. The zero Config is valid: a zero field
+// takes its default, and the defaults adapt to the limits that are set. A field
+// named like one of http.Transport means the same, except that zero is not
+// "unlimited" where a default is given.
 type Config struct {
-	// MaxTotal bounds opening, leased and idle connections together, at 1 to
-	// 65,536. The default is the largest of 32, MaxIdle, and 4 times MaxPerOrigin
-	// or MaxPerPartition, plus the limits set in Origins.
+	// MaxTotal limits all connections: opening, leased and idle. It is at most 65,536.
+	// The default is the largest of 32, MaxIdle, and 4 times MaxPerOrigin or
+	// MaxPerPartition, plus the limits set in Origins.
 	MaxTotal int
-	// MaxPerOrigin bounds them for one scheme, host and port, and so bounds the
+	// MaxPerOrigin limits the connections to one scheme, host and port, and so the
 	// requests in flight there. The default is 8.
 	MaxPerOrigin int
-	// Origins gives some origins terms of their own. A key is a scheme, a host and
-	// an optional port, in any case: "https://pay.example.com".
+	// Origins gives some origins their own settings. A key is a scheme, a host and an
+	// optional port, such as "https://pay.example.com". Case does not matter.
 	Origins map[string]OriginConfig
-	// MaxPerPartition bounds the opening and leased connections of each partition
-	// named by WithPartition, over all origins. It reserves nothing, and protects a
-	// shared origin only if it is below MaxPerOrigin. The default is no limit.
+	// MaxPerPartition limits the opening and leased connections of each partition (see
+	// WithPartition), over all origins. It reserves nothing, and protects an origin that
+	// partitions share only if it is below MaxPerOrigin. The default is no limit.
 	MaxPerPartition int
-	// MaxIdle bounds the idle connections. The default is the largest of 16, half
+	// MaxIdle limits the idle connections. The default is the largest of 16, half
 	// of MaxTotal, MaxPerOrigin and the limits set in Origins.
 	MaxIdle int
 	// DisableKeepAlives uses each connection for one request.
 	DisableKeepAlives bool
 
-	// IdleConnTimeout is how long a connection may stay idle. A server's
-	// Keep-Alive hint shortens it, and so does its closing one under a request.
-	// The default is 30 s.
+	// IdleConnTimeout is how long a connection may stay idle and still be reused. The
+	// default is 30 s. A server's Keep-Alive header shortens it, and so does a server
+	// that has closed three idle connections just as a request was sent.
 	IdleConnTimeout time.Duration
-	// MaxConnLifetime retires a connection of this age, less up to a tenth at
-	// random. It never cuts an exchange. The default is no limit.
+	// MaxConnLifetime closes a connection of this age, or up to a tenth younger at
+	// random. It never interrupts a request. The default is no limit.
 	MaxConnLifetime time.Duration
-	// MaxRequestsPerConn retires a connection after this many requests. The
+	// MaxRequestsPerConn closes a connection after this many requests. The
 	// default is no limit.
 	MaxRequestsPerConn int
 
-	// OpenTimeout bounds the dial, the proxy handshake and TLS together, with
-	// ErrOpeningExpired. The default is 30 s.
+	// OpenTimeout limits the dial, the proxy handshake and the TLS handshake together.
+	// The error is ErrOpeningExpired. The default is 30 s.
 	OpenTimeout time.Duration
-	// FinishOpenings lets an opening go on when its request gives up, so that
-	// deadlines shorter than a handshake do not fail for ever. The connection then
-	// becomes idle. Such an opening gives way to any request that needs its slot.
+	// FinishOpenings lets a dial and its handshakes go on when their request gives up.
+	// The connection then becomes idle. Without it, requests whose deadlines are shorter
+	// than a handshake always fail. Such a dial is cancelled if a request needs its slot.
 	FinishOpenings bool
-	// TLSHandshakeTimeout bounds each TLS handshake. The default is 10 s.
+	// TLSHandshakeTimeout limits each TLS handshake. The default is 10 s.
 	TLSHandshakeTimeout time.Duration
-	// ResponseHeaderTimeout bounds the wait from the end of the request to the
-	// final response head. The default is no limit.
+	// ResponseHeaderTimeout limits the wait from the end of the request to the final
+	// response headers. The default is no limit.
 	ResponseHeaderTimeout time.Duration
-	// ExpectContinueTimeout is how long a request with "Expect: 100-continue"
-	// holds its body back. The default is 1 s; negative means no wait.
+	// ExpectContinueTimeout is how long a request with "Expect: 100-continue" waits
+	// before it sends its body anyway. The default is 1 s; negative means no wait.
 	ExpectContinueTimeout time.Duration
-	// StallTimeout bounds a wait on the peer in which no byte moves in either
-	// direction. Time that the caller takes does not count, nor does the wait for
-	// the head. The default is no limit.
+	// StallTimeout fails a request that has waited this long for the peer, with no byte
+	// moving in either direction. Time that your code takes does not count. Nor does the
+	// wait for the response headers, once the peer has acknowledged the request. The
+	// default is no limit.
 	StallTimeout time.Duration
-	// DrainOnClose makes Body.Close first read up to 64 KiB of what is left, for
-	// at most this long, to save the connection. By default Close never reads.
+	// DrainOnClose makes Body.Close first read up to 64 KiB of what is left, for at most
+	// this long, so that the connection can be reused. By default Close never reads.
 	DrainOnClose time.Duration
 
-	// MaxResponseHeaderBytes bounds a response head, with the 1xx heads before
-	// it, a trailer section, and a proxy's reply. The default is 1 MiB.
+	// MaxResponseHeaderBytes limits the headers of a response, including those of 1xx
+	// responses before it. It also limits trailers, and a proxy's response to CONNECT.
+	// The default is 1 MiB.
 	MaxResponseHeaderBytes int64
 	// DisableCompression stops the Transport from asking for gzip and decoding it.
 	DisableCompression bool
 
-	// TLSClientConfig configures TLS. ALPN offers its NextProtos less "h2", and
+	// TLSClientConfig configures TLS. ALPN offers its NextProtos without "h2", and
 	// then "http/1.1".
 	TLSClientConfig *tls.Config
 	// Dialer sets the source address, resolver, keep-alive and Control of the
 	// connections to origins and proxies. Its Timeout is for each address, and its
-	// FallbackDelay is ignored. It is valid beside AllowAddr, which is asked before
-	// Control, and invalid beside DialContext or DialTLSContext.
+	// FallbackDelay is ignored. It works with AllowAddr, which is called before Control.
+	// Setting it together with DialContext or DialTLSContext is an error.
 	Dialer *net.Dialer
-	// DialContext opens TCP connections in place of net.Dialer. If it wraps its
-	// connections, their reads and writes take goroutines, and so does idling.
+	// DialContext opens TCP connections in place of net.Dialer. If it wraps a connection
+	// in a type of its own, that connection is read and written on other goroutines.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
-	// DialTLSContext opens the first hop whenever that is TLS, handshake included.
-	// Prefer DialContext with TLSClientConfig: in a session made here, the check
-	// before reuse misses part of a record, and clears the read deadline.
+	// DialTLSContext opens the connection to an https origin or https proxy, with its TLS.
+	// Prefer DialContext with TLSClientConfig. On a connection made here, the check
+	// before reuse cannot see an incomplete TLS record, and it clears the read deadline.
 	DialTLSContext func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// Proxy chooses a request's proxy: http, https, socks5 or socks5h. The
@@ -107,30 +109,34 @@ type Config struct {
 	Proxy func(*http.Request) (*url.URL, error)
 	// ProxyConnectHeader is sent with each CONNECT.
 	ProxyConnectHeader http.Header
-	// GetProxyConnectHeader replaces ProxyConnectHeader. It runs once for each
-	// tunnel, which later requests then share whatever it returned.
+	// GetProxyConnectHeader replaces ProxyConnectHeader. It is called once for each
+	// tunnel. Later requests share that tunnel, whatever it would return for them.
 	GetProxyConnectHeader func(ctx context.Context, proxyURL *url.URL, target string) (http.Header, error)
-	// OnProxyConnectResponse sees each reply to a CONNECT, and may refuse it.
+	// OnProxyConnectResponse is called with each response to a CONNECT. If it returns an
+	// error, the request fails.
 	OnProxyConnectResponse func(ctx context.Context, proxyURL *url.URL, connectReq *http.Request, connectRes *http.Response) error
-	// ProxyTLSClientConfig configures TLS to an https proxy, so that the proxy
-	// need not see an origin's client certificate. The default is TLSClientConfig.
+	// ProxyTLSClientConfig configures TLS with an https proxy, so that the proxy need
+	// not see an origin's client certificate. The default is TLSClientConfig.
 	ProxyTLSClientConfig *tls.Config
 
 	// UnixSockets maps a URL.Host, with its port if it has one, to the path of a
-	// Unix socket. Such requests pass no proxy, dialer or AllowAddr.
+	// Unix socket. Requests for such a host use no proxy, dialer or AllowAddr.
 	UnixSockets map[string]string
 
-	// AllowAddr is asked before each connect to an origin, with the resolved and
-	// unmapped address. False gives ErrAddrDenied. It cannot see through a custom
-	// dialer or a proxy, so it is invalid beside either. See PublicAddr.
+	// AllowAddr is called with each resolved address of an origin before it is dialled.
+	// An IPv4-mapped address is given as IPv4. If it allows none, the request fails
+	// with ErrAddrDenied. See PublicAddr.
+	//
+	// It works with Dialer. It cannot see what DialContext, DialTLSContext or a proxy
+	// connects to, so setting it together with those is an error; but see ProxyChecksAddrs.
 	AllowAddr func(netip.AddrPort) bool
-	// ProxyChecksAddrs permits AllowAddr beside Proxy, by declaring that the
-	// proxy guards the names that it resolves. AllowAddr still sees direct
-	// connections and origins given as IP literals, but not the proxy's address.
+	// ProxyChecksAddrs allows AllowAddr together with Proxy, by declaring that the proxy
+	// checks the addresses of the names that it resolves. AllowAddr still sees direct
+	// connections and origins given as IP addresses, but not the proxy's own address.
 	ProxyChecksAddrs bool
 
 	// Logger gets one warning for each response body that is dropped unclosed, with
-	// its method, origin and path. It gets nothing else. The default is silence.
+	// its method, origin and path. It gets nothing else. By default nothing is logged.
 	Logger *slog.Logger
 	// TrackCallers records the stack of each request, for that warning and for the
 	// runtime/pprof profile "silkpool.inflight", which shows who holds the slots.
@@ -142,8 +148,9 @@ type Config struct {
 type OriginConfig struct {
 	MaxPerOrigin    int
 	IdleConnTimeout time.Duration
-	// TLSClientConfig is never used with a proxy, and shares no resumed session
-	// with another origin.
+	// TLSClientConfig applies to TLS with this origin, also through a proxy's tunnel.
+	// TLS with the proxy itself uses Config.ProxyTLSClientConfig. Its sessions are never
+	// resumed with another origin.
 	TLSClientConfig *tls.Config
 }
 
@@ -272,8 +279,8 @@ func (c *Config) checkGuard() error {
 }
 
 // PublicAddr reports whether an address is globally reachable unicast, going by
-// the IANA special-purpose registries. It ignores the port, and is meant for
-// [Config.AllowAddr].
+// the IANA special-purpose registries. It also refuses 168.63.129.16, which is
+// Azure's host agent. It ignores the port, and is meant for [Config.AllowAddr].
 //
 // An IPv4-mapped, NAT64 (64:ff9b::/96) or 6to4 address is as public as the IPv4
 // address in it. Teredo, IPv4-compatible and zoned addresses never are.
@@ -291,8 +298,8 @@ const (
 //
 // MaxConnsPerHost becomes MaxPerOrigin, or 1,024 if it is unlimited; requests
 // beyond it are refused, not queued. MaxTotal is at least 4,096. Unlimited idle,
-// opening and handshake times take silkpool's defaults. FinishOpenings is set.
-// HTTP/2 settings, buffer sizes and registered protocols are left behind. If
+// dial and handshake times take silkpool's defaults. FinishOpenings is set.
+// HTTP/2 settings, buffer sizes and registered protocols are ignored. If
 // t.Protocols rules out HTTP/1, every request fails and says so.
 func ConfigFrom(t *http.Transport) Config {
 	t = cmp.Or(t, new(http.Transport))

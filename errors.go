@@ -11,61 +11,63 @@ import (
 	"github.com/silkpool/silkpool/pool"
 )
 
-// Match these with errors.Is. Each has a type of its own, with an ErrorType
-// method that gives telemetry a short fixed name. ErrPoolClosed, ErrInvalidConfig
-// and ErrAddrDenied also have a RetryableError method that returns false, which
-// the AWS SDK asks.
+// Match these errors with errors.Is. Each has an ErrorType method that returns a
+// short name for telemetry. ErrPoolClosed, ErrInvalidConfig and ErrAddrDenied also
+// have a RetryableError method that returns false, which the AWS SDK calls.
 var (
-	// ErrPoolFull is matched by a *PoolFullError. This hop wrote nothing, but an
-	// earlier hop of a redirect may have: only a Receipt says whether the request
-	// may be sent again.
+	// ErrPoolFull means that a limit was reached, and the request got no connection.
+	// The error is a *PoolFullError. Nothing was written, but after a redirect an
+	// earlier request was: only a Receipt says whether it is safe to send again.
 	ErrPoolFull error = &PoolFullError{}
 
-	// ErrPoolClosed is returned after Close or Shutdown. This hop wrote nothing,
-	// but an earlier hop of a redirect may have: only a Receipt says whether the
-	// request may be sent again.
+	// ErrPoolClosed means that Close or Shutdown has been called. Nothing was
+	// written, but after a redirect an earlier request was: only a Receipt says
+	// whether it is safe to send again.
 	ErrPoolClosed error = httperr.ErrPoolClosed
 
-	// ErrInvalidConfig is matched by a *ConfigError.
+	// ErrInvalidConfig means that a field of the Config is out of range, or conflicts
+	// with another. The error is a *ConfigError.
 	ErrInvalidConfig error = &ConfigError{}
 
-	// ErrOpeningExpired is returned when opening a connection outlasts
-	// Config.OpenTimeout. It is a timeout.
+	// ErrOpeningExpired means that the dial and the handshakes together took longer
+	// than Config.OpenTimeout. It is a timeout.
 	ErrOpeningExpired error = httperr.ErrOpeningExpired
 
-	// ErrReusedConnClosed is matched when a reused connection ends before the
-	// first byte of the response. Usually the server closed it as idle while the
-	// request was on its way, but the server may also have acted on the request:
-	// [Receipt.Unprocessed] can often tell. The error wraps its cause.
+	// ErrReusedConnClosed means that the server closed a reused connection before it
+	// sent any of the response. Usually it closed an idle connection while the request
+	// was on its way. But it may also have acted on the request:
+	// [Receipt.Unprocessed] can sometimes rule that out. The error wraps the EOF or
+	// reset. It is a net.Error, and neither a timeout nor temporary.
 	ErrReusedConnClosed error = httperr.ReusedConnClosed(nil)
 
-	// ErrAddrDenied is matched when Config.AllowAddr refuses an address.
+	// ErrAddrDenied means that Config.AllowAddr refused the server's address. The
+	// error's text holds that address, so do not show it to whoever chose the URL.
 	ErrAddrDenied error = dial.DeniedError{}
 
-	// ErrAborted ends the exchanges that Shutdown stops waiting for.
+	// ErrAborted means that the context of Shutdown ended before the request did.
 	ErrAborted error = httperr.ErrAborted
 )
 
-// PoolFullError is a refusal. Its counts cover what Limit does: the origin, the
-// partition, or else the whole pool.
+// PoolFullError means that a limit was reached, and says why. Its counts cover
+// what that limit covers: the origin, the partition, or the whole pool.
 //
-// Mostly Opening points to a stalled dial. A large OldestAge points to a slow
-// upstream or an unclosed body, and a small one to a limit that is too low.
+// If most slots are Opening, dials are stuck. A large OldestAge points to a slow
+// server or an unclosed body, and a small one to a limit that is too low.
 type PoolFullError struct {
 	Origin  string     // of the refused request, as "https://example.com:443"
-	Limit   pool.Limit // the one that refused
+	Limit   pool.Limit // the limit that was reached
 	Max     int        // the value of that limit
-	Opening int        // slots that are dialling or in a handshake
-	Leased  int        // slots that carry an exchange
-	// OldestOrigin and OldestAge describe the slot that has been opening or
+	Opening int        // connections that are being dialled, or are in a handshake
+	Leased  int        // connections that carry a request
+	// OldestOrigin and OldestAge describe the connection that has been opening or
 	// leased for longest.
 	OldestOrigin string
 	OldestAge    time.Duration
-	// OldestUnread tells that it holds a response whose body nobody is reading.
+	// OldestUnread tells that it carries a response whose body nobody is reading.
 	OldestUnread bool
-	// Partition is the request's, whichever limit refused. The error's text leaves it out.
+	// Partition is the request's, whichever limit was reached. The error's text leaves it out.
 	Partition string
-	// Redirected tells that the request follows a redirect, so an earlier hop was sent.
+	// Redirected tells that the request follows a redirect, so an earlier one was sent.
 	Redirected bool
 }
 
@@ -116,7 +118,7 @@ func (e *PoolFullError) idle() int {
 // Timeout returns false. It makes the error a net.Error, by which proxies choose 502.
 func (e *PoolFullError) Timeout() bool { return false }
 
-// Temporary tells retry libraries to try again, unless an earlier hop was sent.
+// Temporary tells retry libraries to try again, unless the request follows a redirect.
 func (e *PoolFullError) Temporary() bool { return !e.Redirected }
 
 // Is matches ErrPoolFull.
@@ -125,7 +127,7 @@ func (e *PoolFullError) Is(target error) bool { return target == ErrPoolFull }
 // ErrorType returns "pool_full".
 func (e *PoolFullError) ErrorType() string { return "pool_full" }
 
-// ConfigError reports an invalid Config.
+// ConfigError means that a Config is invalid, and names the field.
 type ConfigError struct {
 	Field string // its name in Config
 
@@ -143,7 +145,7 @@ func (e *ConfigError) Error() string {
 // Is matches ErrInvalidConfig.
 func (e *ConfigError) Is(target error) bool { return target == ErrInvalidConfig }
 
-// RetryableError returns false: no retry can mend it.
+// RetryableError returns false: a retry would fail in the same way.
 func (e *ConfigError) RetryableError() bool { return false }
 
 // ErrorType returns "invalid_config".

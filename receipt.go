@@ -6,10 +6,12 @@ import (
 	"github.com/silkpool/silkpool/internal/receipt"
 )
 
-// Receipt tells whether a failed request may be sent again. It rides in the
-// context, because Client.Timeout replaces errors and redirects hide hops, and
-// covers every silkpool RoundTrip under that context, those under a nested
-// Receipt too. Use a new one for each attempt. It is safe for concurrent use.
+// Receipt tells whether a failed request may be sent again. Get one from
+// [WithReceipt], and use a new one for each attempt. It is safe for concurrent use.
+//
+// It travels in the context, because the error is not enough: Client.Timeout
+// replaces errors, and a redirect hides the earlier request. It covers every
+// silkpool RoundTrip under that context, also those under a nested Receipt.
 type Receipt struct{ tracker receipt.Tracker }
 
 // WithReceipt returns a context whose requests are recorded in a new Receipt.
@@ -18,29 +20,29 @@ func WithReceipt(ctx context.Context) (context.Context, *Receipt) {
 	return r.tracker.Attach(ctx), r
 }
 
-// NotSent reports whether at least one RoundTrip began, all have returned, and
-// none attempted to write a request. Sending again is then safe whatever the
-// request does and whatever the peer is. A CONNECT to a proxy is not the request.
+// NotSent reports whether nothing of the request was sent: at least one RoundTrip
+// began, all have returned, and none attempted a write or followed a redirect.
+// Sending again is then always safe. A CONNECT to a proxy does not count as a write.
 func (r *Receipt) NotSent() bool {
 	notSent, _, _ := r.tracker.Summary()
 	return notSent
 }
 
-// Unprocessed reports whether at least one RoundTrip began, all have returned,
-// and each either attempted no write or provably did not reach the server's
-// application. False means "maybe processed". There are two proofs:
+// Unprocessed reports whether the server's application cannot have seen the
+// request. False means that it may have. It is true whenever NotSent is. After a
+// redirect it is false. For a request that was written, it needs one of two proofs:
 //
-//   - The server had closed before the request arrived: the stream ended cleanly
-//     with no response, and the server's kernel answered the request with a reset
-//     and acknowledged none of it. This needs Linux and a direct, unwrapped TCP
-//     connection, and delays the error by up to two round trips and 50 ms.
+//   - The server had closed before the request arrived. The connection ended cleanly
+//     with no response, and the server's kernel answered the request with a reset and
+//     acknowledged none of it. This needs Linux, no proxy and an unwrapped TCP
+//     connection. It delays the error by up to two round trips and 50 ms.
 //   - A TLS 1.3 server answered a connection's first request by refusing the
 //     client's certificate.
 //
-// Unlike NotSent, this trusts the peer a little. It is fooled by a server or TCP
-// relay that half-closes, still reads or forwards the request, and resets before
-// it acknowledges, and by a server that reads a request and then refuses the
-// certificate. Keep an idempotency key on what you resend.
+// Unlike NotSent, this trusts the peer a little. It is wrong for a server or TCP
+// relay that half-closes, still reads or forwards the request, and resets before it
+// acknowledges. It is also wrong for a server that reads a request and then refuses
+// the certificate. Keep an idempotency key on what you send again.
 func (r *Receipt) Unprocessed() bool {
 	_, unprocessed, _ := r.tracker.Summary()
 	return unprocessed

@@ -14,10 +14,10 @@ import (
 )
 
 // RoundTrip sends one request on at most one connection. It never waits for
-// capacity and never sends again. It always closes the request's body.
+// a free slot and never sends again. It always closes the request's body.
 //
-// The connection stays leased until the response body has been read to its end
-// or closed, unless that body arrived whole with the head.
+// The request holds its slot until the response body has been read to its end or
+// closed. If the whole body arrived with the headers, the slot is free at once.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return t.ready().roundTrip(req, nil)
 }

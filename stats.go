@@ -22,9 +22,9 @@ type Stats struct {
 	Peak int
 
 	Opened     uint64 // connections opened
-	OpenFailed uint64 // openings that failed, expired or were cancelled
-	// Reused counts checkouts of an idle connection, among them those that then
-	// found it dead and count under Closed["stale"].
+	OpenFailed uint64 // dials and handshakes that failed, timed out or were cancelled
+	// Reused counts the times that a request took an idle connection. That includes
+	// connections that it then found dead, which count under Closed["stale"].
 	Reused              uint64
 	RefusedTotal        uint64 // refusals by MaxTotal
 	RefusedPerOrigin    uint64 // refusals by MaxPerOrigin, or by an entry in Origins
@@ -49,7 +49,7 @@ type OriginStats struct {
 	// OldestAge is the longest that one of them has been opening or leased.
 	OldestAge time.Duration
 	// MaxPerOrigin and IdleConnTimeout are those in force for it: by Config, by its
-	// entry in Origins, or as learned from a connection that it closed.
+	// entry in Origins, or as learned from the connections that it closed.
 	MaxPerOrigin    int
 	IdleConnTimeout time.Duration
 }

@@ -1,12 +1,3 @@
-// Package silkpool is a drop-in replacement for http.Transport that speaks
-// HTTP/1 over a bounded connection pool:
-//
-//	client := &http.Client{Transport: silkpool.New(silkpool.Config{MaxPerOrigin: 64})}
-//
-// Each connection takes one slot of the pool while it is opening, leased to a
-// request, or idle. A request that finds no slot fails at once with [ErrPoolFull].
-// None is ever sent again, and a [Receipt] tells whether the caller may do that.
-// The README lists the promises in full.
 package silkpool
 
 import (
@@ -101,7 +92,7 @@ func (t *Transport) Reconfigure(cfg Config) error {
 func (t *Transport) Counts() pool.Counts { return t.ready().conns.Counts() }
 
 // Collect closes the idle connections that have expired, and returns how many.
-// Otherwise each request closes a few.
+// Without it, each request closes a few of them.
 func (t *Transport) Collect() int { return t.ready().conns.Collect() }
 
 // Maintain calls Collect until ctx ends or the Transport is closed, so that a
@@ -111,11 +102,13 @@ func (t *Transport) Maintain(ctx context.Context) { t.ready().conns.Maintain(ctx
 
 var errWarmURL = errors.New("silkpool: Warm needs a context and a valid URL")
 
-// Warm opens connections to the origin of url, one at a time and by the route and
-// partition that a GET under ctx would take, until n are idle. It sends no
-// request, counts as one caller against the limits, and keeps what it has opened
-// if it fails. An n beyond a limit ends in ErrPoolFull. Connections that are
-// already idle count without being checked.
+// Warm opens connections to the origin of url, one at a time, until n are idle.
+// They take the proxy and partition that a GET under ctx would. It sends no
+// request, and does not check the connections that are already idle.
+//
+// While it dials it takes a slot, as a request does. If n is beyond a limit it
+// returns ErrPoolFull. After any error it keeps what it has opened. If Reconfigure
+// is called meanwhile, it starts again.
 func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 	s := t.ready().settings.Load()
 	if s.invalid != nil {
@@ -160,12 +153,13 @@ func (t *Transport) Warm(ctx context.Context, url string, n int) error {
 // Transport stays usable.
 func (t *Transport) CloseIdleConnections() { t.ready().conns.CloseIdle() }
 
-// Close refuses new requests with ErrPoolClosed, closes every idle connection
-// and returns the first error. It does not wait: exchanges in flight finish, and
-// their connections then close. Later calls do nothing.
+// Close makes new requests fail with ErrPoolClosed, closes every idle connection
+// and returns the first error. It waits at most 100 ms for those closes, and not
+// for requests in flight: they finish, and their connections then close. Later
+// calls do nothing.
 func (t *Transport) Close() error { return t.ready().conns.Close() }
 
-// Shutdown is Close, followed by a wait for the exchanges in flight. If ctx ends
-// first, it fails them with ErrAborted and returns the context's cause.
-// Connections that were handed over by a 101 are their owners' to close.
+// Shutdown calls Close and waits for the requests in flight. If ctx ends first, it
+// fails them with ErrAborted and returns the context's cause. It does not close a
+// connection that a 101 response has handed over.
 func (t *Transport) Shutdown(ctx context.Context) error { return t.ready().conns.Shutdown(ctx) }

@@ -12,9 +12,6 @@ import (
 // the resource counts as live until Close returns, and an opening waits until the
 // live resources are below the limits.
 
-// closeWait is how long a checkout or a release waits for what it has evicted.
-const closeWait = 16 * time.Millisecond
-
 // eviction is the close of something that has left its slot.
 type eviction struct {
 	close  func() error
@@ -66,10 +63,10 @@ func (p *Pool[K, R]) evictIdleBeyond(keep int, why Reason) {
 	}
 }
 
-// startClosing closes one after the other for closeWait, or until giveUp is
+// startClosing closes one after the other for task.ShortWait, or until giveUp is
 // closed. Then it starts all the rest side by side, and returns.
 func startClosing(giveUp <-chan struct{}, evicted []eviction) (closing []*task.Task) {
-	deadline := time.Now().Add(closeWait)
+	deadline := time.Now().Add(task.ShortWait)
 	for _, e := range evicted {
 		started := task.GoThen(e.close, e.closed)
 		closing = append(closing, started)
@@ -87,7 +84,7 @@ func closeLater(evicted []eviction) {
 	}
 }
 
-// closeBriefly waits for closeWait at most. It resumes a panic that has come by then.
+// closeBriefly waits for task.ShortWait at most. It resumes a panic that has come by then.
 func closeBriefly(giveUp <-chan struct{}, evicted []eviction) {
 	if len(evicted) == 0 {
 		return

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"runtime"
-	"time"
 
 	xproxy "golang.org/x/net/proxy"
 
@@ -16,11 +15,7 @@ import (
 	"github.com/silkpool/silkpool/internal/task"
 )
 
-const (
-	defaultMaxHeadBytes = 1 << 20
-	// closeWait is how long a failed Handshake waits for a Close that blocks.
-	closeWait = 100 * time.Millisecond
-)
+const defaultMaxHeadBytes = 1 << 20
 
 // ConnectOptions are the settings for a CONNECT request.
 type ConnectOptions struct {
@@ -58,7 +53,7 @@ func (r Route) Handshake(ctx context.Context, conn net.Conn, target string, opts
 	if err == nil {
 		return opened, nil
 	}
-	socket.CloseWithin(conn, closeWait)
+	socket.CloseWithin(conn, task.LongWait)
 	task.Repanic(err)
 	if err == task.ErrExited {
 		runtime.Goexit()

@@ -12,10 +12,6 @@ import (
 	"github.com/silkpool/silkpool/pool"
 )
 
-// dialReturnWait is how long a cancelled dial counts against the limits. One that
-// takes longer to return is taken to be stuck, and not to have connected.
-const dialReturnWait = 16 * time.Millisecond
-
 // opening is one attempt to open a connection, as a poolctx.Opening. Under
 // FinishOpenings it outlives its request, so it must not point to a Lease or a Call.
 type opening struct {
@@ -73,9 +69,11 @@ func (o *opening) Ended(err error) {
 	}
 }
 
-// AwaitClose relies on Connect, which after it has connected returns as soon as its socket is closed.
+// AwaitClose keeps a cancelled handshake within the limits: once Connect has a socket,
+// it returns as soon as that is closed. A dial that does not return is taken to be
+// stuck, with no socket connected.
 func (o *opening) AwaitClose(returned <-chan struct{}) {
-	if !task.Await(returned, nil, dialReturnWait) && o.connected.Load() {
+	if !task.Await(returned, nil, task.ShortWait) && o.connected.Load() {
 		task.Await(returned, nil, o.set.closeWaitLeft())
 	}
 }

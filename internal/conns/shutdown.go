@@ -11,13 +11,8 @@ import (
 	"github.com/silkpool/silkpool/internal/task"
 )
 
-const (
-	// maintainEvery keeps Maintain well within a second of each expiry.
-	maintainEvery = 500 * time.Millisecond
-	// shutdownWait is how long Close waits for wrapped connections and observers, and
-	// how long Shutdown waits for the calls that it aborts.
-	shutdownWait = 100 * time.Millisecond
-)
+// maintainEvery keeps Maintain well within a second of each expiry.
+const maintainEvery = 500 * time.Millisecond
 
 // Maintain collects until ctx ends or the Set is closed.
 func (s *Set) Maintain(ctx context.Context) {
@@ -64,7 +59,7 @@ func (s *Set) close() (closeErr, observerErr error) {
 		s.FlushEvents()
 		return nil
 	})
-	task.Await(flushing.Done(), nil, shutdownWait-time.Since(*s.closedAt.Load()))
+	task.Await(flushing.Done(), nil, task.LongWait-time.Since(*s.closedAt.Load()))
 	return closeErr, flushing.Err()
 }
 
@@ -75,7 +70,7 @@ func (s *Set) closeWaitLeft() time.Duration {
 	if closedAt == nil {
 		return unlimited
 	}
-	return max(shutdownWait-time.Since(*closedAt), wrapperCloseWait)
+	return max(task.LongWait-time.Since(*closedAt), wrapperCloseWait)
 }
 
 // Shutdown closes the Set and awaits its calls. If ctx ends first, it aborts them.
@@ -100,7 +95,7 @@ func (s *Set) Shutdown(ctx context.Context) error {
 		aborts.Wait()
 		<-s.pool.Done() // a call that is dialling frees its slot on its own goroutine
 	}()
-	task.Await(finished, nil, shutdownWait)
+	task.Await(finished, nil, task.LongWait)
 	return context.Cause(ctx)
 }
 

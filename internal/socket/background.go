@@ -182,7 +182,7 @@ func (s *Conn) claimParked() bool {
 		if tries == recordTries {
 			return false
 		}
-		task.Await(s.aborted, nil, recordWait)
+		task.Await(s.aborted, nil, pollInterval)
 	}
 	return r.idle.Swap(false)
 }

@@ -6,14 +6,9 @@ import (
 	"github.com/silkpool/silkpool/internal/task"
 )
 
-const (
-	// tlsWriteWait bounds a write that TLS makes by itself: a close_notify, or the
-	// answer to a key update. It blocks if the peer does not read.
-	tlsWriteWait = 20 * time.Millisecond
-	// closeLimit is how long a wrapper's Close may take before it counts as done.
-	// Otherwise a Close that never returns would cost the pool a connection for good.
-	closeLimit = time.Second
-)
+// closeLimit is how long a wrapper's Close may take before it counts as done.
+// Otherwise a Close that never returns would cost the pool a connection for good.
+const closeLimit = time.Second
 
 // Close ends a connection that is between exchanges, or that Abort has begun to
 // close. It sends close_notify to the origin, and then to a proxy that carries its
@@ -22,7 +17,7 @@ const (
 func (s *Conn) Close(limit time.Duration) (done bool, err error) {
 	began := time.Now()
 	if s.isTLS() && !s.closed.Load() {
-		task.Await(task.Start(s.sendCloseNotify).Done(), nil, tlsWriteWait)
+		task.Await(task.Start(s.sendCloseNotify).Done(), nil, task.ShortWait) // it blocks if the peer does not read
 	}
 	err = s.closeBase()
 	if !s.wrapped {

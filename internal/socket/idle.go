@@ -12,8 +12,8 @@ import (
 const (
 	// recordTries bounds the reads in which TLS may digest what waits in the socket.
 	recordTries = 8
-	// recordWait is how long one of them may take where no countingConn can end it.
-	recordWait = time.Millisecond
+	// pollInterval is the pace of looking again where the poller has no event to give.
+	pollInterval = time.Millisecond
 )
 
 // canPeek reports whether the descriptor tells all about an idle connection.
@@ -116,9 +116,9 @@ func (s *Conn) tlsQuiet(reads int) bool {
 	}
 	// The session is a dialer's own. Only a deadline can stop its read. If it answers
 	// a key update and that write blocks, closing the connection ends it.
-	s.base.SetReadDeadline(time.Now().Add(time.Duration(reads) * recordWait))
+	s.base.SetReadDeadline(time.Now().Add(time.Duration(reads) * pollInterval))
 	defer s.base.SetReadDeadline(time.Time{})
-	s.closeUnlessClaimed(tlsWriteWait)
+	s.closeUnlessClaimed(task.ShortWait)
 	quiet := s.readsNothing()
 	return s.background.idle.Swap(false) && quiet
 }

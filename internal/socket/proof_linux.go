@@ -9,9 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// resetPoll is the pace of looking for a reset. After EOF the poller has no event to give.
-const resetPoll = time.Millisecond
-
 // ClosedFirst reports whether the peer had closed before any byte written since
 // BeginRequest reached it. readErr is the hangup that came in place of a response. It
 // waits for the peer's kernel to answer those bytes, unless giveUp is closed.
@@ -44,7 +41,7 @@ func (s *Conn) ClosedFirst(readErr error, giveUp <-chan struct{}) bool {
 			return false
 		}
 		select {
-		case <-time.After(resetPoll):
+		case <-time.After(pollInterval):
 		case <-limit:
 			last = true
 		case <-giveUp:

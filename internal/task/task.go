@@ -8,6 +8,15 @@ import (
 	"time"
 )
 
+// The usual limits for Await. Each is for something that should end at once, but
+// that the caller's code or the peer can hold up.
+const (
+	// ShortWait is for a wait on the path of a request.
+	ShortWait = 16 * time.Millisecond
+	// LongWait is for a wait by a function that is closing things down.
+	LongWait = 100 * time.Millisecond
+)
+
 // Task is a function that runs on its own goroutine.
 type Task struct {
 	done     chan struct{}
