@@ -107,7 +107,8 @@ func discard(ctx context.Context, body io.Reader, session *drainlink.Session) (r
 			buf = buf[:min(int64(len(buf)), session.MaxBytes-read+1)]
 		}
 		n, err := body.Read(buf)
-		switch read += int64(n); {
+		read += int64(n)
+		switch {
 		case read > session.MaxBytes && session.Body() == nil:
 			return session.MaxBytes, ErrCapReached
 		case err == io.EOF:

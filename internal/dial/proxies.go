@@ -62,11 +62,11 @@ func (p *proxyRoutes) add(id proxyID, route *proxyRoute) {
 	if p.known == nil {
 		p.known = make(map[proxyID]*proxyRoute)
 	}
-	for victim := range p.known { // at random
+	for evicted := range p.known { // at random
 		if len(p.known) < maxProxyRoutes {
 			break
 		}
-		delete(p.known, victim)
+		delete(p.known, evicted)
 	}
 	p.known[id] = route
 }

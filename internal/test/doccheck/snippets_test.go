@@ -23,15 +23,17 @@ const (
 )
 
 var (
-	goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
-	link    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	goBlock     = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
+	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor = regexp.MustCompile(`[^a-z0-9_ -]`)
 
 	// importable is what a snippet may use without an import of its own.
 	importable = strings.Fields(`bytes context crypto/tls crypto/x509 errors fmt io log log/slog net net/http
 		net/http/httptrace net/netip net/url os strings sync sync/atomic time
 		go.opentelemetry.io/otel go.opentelemetry.io/otel/metric go.opentelemetry.io/otel/trace
 		go.opentelemetry.io/otel/propagation go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp ` +
-		module + " " + module + "/drain " + module + "/proxy " + module + "/otelx " + module + "/pool " + module + "/pool/multiplex")
+		module + " " + module + "/drain " + module + "/proxy " + module + "/otelx " + module + "/pool " + module + "/silkpooltest")
 )
 
 // pages maps the path of each Markdown page to its text.
@@ -77,6 +79,9 @@ func TestSnippetsCompile(t *testing.T) {
 }
 
 func withImports(t *testing.T, name, snippet string) string {
+	if strings.HasPrefix(snippet, "package ") {
+		return snippet // a whole program
+	}
 	const clause = "package snippet\n"
 	file, err := parser.ParseFile(token.NewFileSet(), name, clause+snippet, 0)
 	if err != nil {
@@ -97,12 +102,28 @@ func writeFile(t *testing.T, name, text string) {
 	}
 }
 
-func TestLinksLeadToFiles(t *testing.T) {
+func TestLinksLeadToFilesAndHeadings(t *testing.T) {
 	for page, text := range pages(t) {
 		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchorsOf(target), anchor) {
+				t.Errorf("%s: %s has no heading #%s", page, target, anchor)
 			}
 		}
 	}
+}
+
+// anchorsOf spells the headings of a page as GitHub does in links.
+func anchorsOf(page string) (anchors []string) {
+	text, _ := os.ReadFile(page)
+	for _, match := range heading.FindAllStringSubmatch(string(text), -1) {
+		words := notInAnchor.ReplaceAllString(strings.ToLower(match[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
 }
