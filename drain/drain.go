@@ -1,5 +1,5 @@
-// Package drain reads the unwanted rest of a response, within a cap and a
-// deadline, so that its connection can be reused.
+// Package drain reads and discards the rest of a response, so that its connection
+// can be reused. A byte cap and a deadline limit the work.
 package drain
 
 import (
@@ -23,19 +23,19 @@ var (
 	ErrInvalidLimit error = invalidLimitError{}
 	// ErrNoDeadline is returned for a context without a deadline.
 	ErrNoDeadline error = noDeadlineError{}
-	// ErrCapReached is returned when the rest of the body is longer than
-	// maxBytes on the wire, or than 16 MiB once decoded.
+	// ErrCapReached is returned when the rest of the body is longer than maxBytes
+	// as the server sent it, or longer than 16 MiB after decoding.
 	ErrCapReached error = capReachedError{}
 
 	errNoBody = errors.New("drain: the response or its Body is nil")
 )
 
-// Result is the outcome of a drain. It is meaningful beside an error too, unless
-// that came before any read.
+// Result is the outcome of a drain. It is also set after an error, unless the
+// error came before any read.
 type Result struct {
 	// WireBytes is how much the drain took from the connection: payload, chunk
-	// framing, extensions and trailers. It is 0 for a body that was empty,
-	// finished, or had arrived whole with its head.
+	// framing, extensions and trailers. It is 0 if the body was empty, was already
+	// read, or arrived whole with the response headers.
 	WireBytes int64
 	// Reusable tells whether the connection went back to the pool.
 	Reusable bool
@@ -43,16 +43,20 @@ type Result struct {
 
 // Response reads what is left of resp.Body, and always closes it.
 //
-// It takes at most maxBytes from the wire; 0 means 65,536. A body that ends
-// exactly there completes, and one that declares more fails without a read. ctx
-// must have a deadline, and the request's own still applies. If the caller has
-// begun to read a gzip body, the decoder must finish and verify too. Any failure
-// closes the connection, unless it was released before the drain began. With a
-// bad limit, or a context that is unfit or has ended, the body is only closed.
+// It takes at most maxBytes from the connection, and 0 means 65,536. A body that
+// ends exactly at that cap succeeds. One that declares a greater length fails
+// without a read. If you have begun to read a gzip body, the rest is decoded and
+// its checksum is verified.
 //
-// The count is exact behind wrappers that pass Read's buffer on, as those of
-// http.Client and otelhttp do. For a response of another transport it is what
-// Read returned, Reusable is false, and the deadline acts by closing the body.
+// ctx must have a deadline, and the request's own deadline still applies. If
+// maxBytes is invalid, or ctx has no deadline or has ended, Response closes the
+// body without reading it and returns an error. Any later failure closes the
+// connection, unless it was already back in the pool.
+//
+// The count is exact if every wrapper of resp.Body passes the buffer of Read on,
+// as those of http.Client and otelhttp do. For a response from another transport,
+// the count is what Read returned, Reusable is false, and the deadline works by
+// closing the body.
 func Response(ctx context.Context, resp *http.Response, maxBytes int64) (Result, error) {
 	if resp == nil || resp.Body == nil {
 		return Result{}, errNoBody
@@ -74,14 +78,14 @@ func Response(ctx context.Context, resp *http.Response, maxBytes int64) (Result,
 	})
 	read, err := discard(ctx, resp.Body, session)
 	own := session.Body()
-	// An unknown body may answer being closed with a clean EOF.
+	// Another transport's body may return a clean EOF when the deadline closes it.
 	if !stop() && (err != nil || own == nil) {
 		err = context.Cause(ctx)
 	}
 	if own == nil {
 		return Result{WireBytes: read, Reusable: drainlink.MarkedReusable(resp)}, err
 	}
-	// If a wrapper stopped short, Close must not read on beyond the bounds.
+	// If a wrapper ended the body early, DrainOnClose must not read past the cap or the deadline.
 	own.Interrupt(cmp.Or(err, io.ErrUnexpectedEOF))
 	var result Result
 	result.WireBytes, result.Reusable = own.Drained()
@@ -98,8 +102,8 @@ func checkBounds(ctx context.Context, maxBytes int64) error {
 	return context.Cause(ctx)
 }
 
-// discard reads body to its end. A body that claims the session enforces the
-// cap by itself; any other is held to it here.
+// discard reads body to its end. A silkpool body recognises the session's buffer
+// and enforces the cap itself. For any other body, this loop enforces it.
 func discard(ctx context.Context, body io.Reader, session *drainlink.Session) (read int64, err error) {
 	for {
 		buf := session.Buf[:]
