@@ -1,12 +1,12 @@
 // Webhook shows a sender that is safe against the URLs its customers give it:
 // it reaches only public addresses, and bounds what a receiver or a tenant can cost.
+// It requeues the events that the pool refuses.
 //
-// The part to copy is sender.go.
+// The parts to copy are sender.go and queue.go.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/silkpool/silkpool"
 )
@@ -39,14 +40,26 @@ func main() {
 	send("endless reply", receiver.URL+"/endless")
 	send("private service", private.URL)
 	fmt.Println("connections to the private service:", privateConns.Load())
+
+	var delivered atomic.Int64
+	events := &queue{sender: sender, report: func(_ event, d delivery, err error) {
+		if err != nil {
+			fmt.Println(describe(d, err))
+			return
+		}
+		delivered.Add(1)
+	}}
+	for range 10 {
+		events.add(context.Background(), event{"acme", receiver.URL + "/slow", `{"event":"paid"}`})
+	}
+	events.wait()
+	fmt.Println("delivered, of 10 simultaneous events:", delivered.Load())
 }
 
+// describe returns a line for the delivery log that the customer can read.
 func describe(d delivery, err error) string {
-	switch {
-	case errors.Is(err, silkpool.ErrAddrDenied):
-		return "address denied"
-	case err != nil:
-		return err.Error()
+	if err != nil {
+		return customerMessage(err)
 	}
 	return fmt.Sprintf("%d %q, connection kept: %t", d.status, d.excerpt, d.connKept)
 }
@@ -57,6 +70,7 @@ func startReceiver() *httptest.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /short", func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "thanks") })
 	mux.HandleFunc("POST /long", func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, page) })
+	mux.HandleFunc("POST /slow", func(http.ResponseWriter, *http.Request) { time.Sleep(20 * time.Millisecond) })
 	mux.HandleFunc("POST /endless", func(w http.ResponseWriter, _ *http.Request) {
 		for {
 			if _, err := io.WriteString(w, page); err != nil {

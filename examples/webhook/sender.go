@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -18,7 +20,7 @@ const (
 	excerptBytes    = 16
 )
 
-// senderConfig takes the guard, which in production is silkpool.PublicAddr itself.
+// senderConfig takes the address check. In production, pass silkpool.PublicAddr.
 func senderConfig(allow func(netip.AddrPort) bool) silkpool.Config {
 	return silkpool.Config{
 		AllowAddr:    allow,
@@ -27,7 +29,7 @@ func senderConfig(allow func(netip.AddrPort) bool) silkpool.Config {
 		// A tenant can name any number of origins, so only this keeps one slow
 		// tenant from taking every connection. Sixteen slow tenants still can.
 		MaxPerPartition:        16,
-		DisableCompression:     true, // a few bytes could unpack into many
+		DisableCompression:     true, // a small reply could decompress to a huge one
 		MaxResponseHeaderBytes: 16 << 10,
 	}
 }
@@ -54,10 +56,12 @@ type delivery struct {
 
 // deliver counts the request against tenant, which must not be empty: "" means no
 // partition, and so no MaxPerPartition.
-func (s *sender) deliver(ctx context.Context, tenant, url, event string) (delivery, error) {
+//
+// WARNING: the error is for your own log. Show a customer only customerMessage(err).
+func (s *sender) deliver(ctx context.Context, tenant, url, body string) (delivery, error) {
 	ctx, cancel := context.WithTimeout(silkpool.WithPartition(ctx, tenant), s.timeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(event))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
 		return delivery{}, err
 	}
@@ -67,11 +71,30 @@ func (s *sender) deliver(ctx context.Context, tenant, url, event string) (delive
 		return delivery{}, err
 	}
 
-	// The status has settled the delivery. A body that is too long, slow or broken
-	// costs only the connection, so the errors of reading it are dropped.
+	// The status alone says whether the delivery succeeded. A body that is too long,
+	// slow or broken only prevents reuse of the connection, so read errors are ignored.
 	excerpt, _ := io.ReadAll(io.LimitReader(resp.Body, excerptBytes))
 	drainCtx, cancelDrain := context.WithTimeout(ctx, drainTimeout)
 	defer cancelDrain()
 	drained, _ := drain.Response(drainCtx, resp, 0) // closes the body
 	return delivery{resp.StatusCode, string(excerpt), drained.Reusable}, nil
+}
+
+// customerMessage describes a failed delivery in words that a customer may see.
+//
+// WARNING: never show a customer err.Error(). The text of a denial holds the internal
+// address that the URL resolved to, so a customer could map your network with it.
+// Other errors name your DNS server, your own address, or another tenant's origin.
+func customerMessage(err error) string {
+	dnsErr, isDNS := errors.AsType[*net.DNSError](err)
+	switch {
+	case errors.Is(err, silkpool.ErrAddrDenied), isDNS && dnsErr.IsNotFound:
+		// One message for both, or it would tell which internal names exist.
+		return "the host has no public address"
+	case errors.Is(err, silkpool.ErrPoolFull):
+		return "not sent: too many deliveries at once"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "no response in time"
+	}
+	return "the request failed"
 }

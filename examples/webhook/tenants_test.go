@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -22,21 +21,21 @@ const (
 )
 
 func TestASlowTenantCostsTheOthersNothing(t *testing.T) {
-	if held, refused := deliverBesideASlowTenant(t, "slow"); held != 16 || refused != 0 {
+	if held, refused := deliverWithASlowTenant(t, "slow"); held != 16 || refused != 0 {
 		t.Errorf("the slow tenant held %d connections, and %d healthy deliveries were refused; want 16 and 0", held, refused)
 	}
 }
 
 func TestWithNoPartitionASlowTenantTakesEveryConnection(t *testing.T) {
-	if held, refused := deliverBesideASlowTenant(t, ""); held != 256 || refused != 3000 {
+	if held, refused := deliverWithASlowTenant(t, ""); held != 256 || refused != 3000 {
 		t.Errorf("the slow tenant held %d connections, and %d healthy deliveries were refused; want 256 and 3000", held, refused)
 	}
 }
 
-// deliverBesideASlowTenant fills each subdomain of a receiver that never answers,
+// deliverWithASlowTenant fills each subdomain of a receiver that never answers,
 // and then makes 3,000 deliveries for other tenants.
-func deliverBesideASlowTenant(t *testing.T, slowTenant string) (held, refused int) {
-	arrived := make(chan struct{}, 1)
+func deliverWithASlowTenant(t *testing.T, slowTenant string) (held, refused int) {
+	arrived := make(chan struct{}, 256)
 	slow := wiretest.Serve(t, func(c *wiretest.Conn) {
 		if c.Request() != nil {
 			arrived <- struct{}{}
@@ -46,9 +45,13 @@ func deliverBesideASlowTenant(t *testing.T, slowTenant string) (held, refused in
 	healthy := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
 
 	cfg := senderConfig(func(addr netip.AddrPort) bool { return addr.String() == slow.Addr || addr.String() == healthy.Addr })
-	cfg.Dialer = &net.Dialer{Resolver: loopbackResolver(t)}
+	var names []string
+	for i := range slowSubdomains {
+		names = append(names, subdomain(i))
+	}
+	cfg.Dialer = loopbackDialer(t, names...)
 	sender := newSender(cfg)
-	sender.timeout = time.Hour // the slow deliveries must outlast the others
+	sender.timeout = 5 * time.Minute // the slow deliveries must outlast the others
 	defer sender.client.CloseIdleConnections()
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -68,6 +71,8 @@ func deliverBesideASlowTenant(t *testing.T, slowTenant string) (held, refused in
 			if !errors.Is(err, silkpool.ErrPoolFull) {
 				t.Fatal("the slow tenant:", err)
 			}
+		case <-time.After(time.Minute):
+			t.Fatal("a delivery neither arrived nor failed")
 		}
 	}
 	return held, deliverForHealthyTenants(t, sender, healthy)
@@ -93,6 +98,8 @@ func deliverForHealthyTenants(t *testing.T, sender *sender, receiver *wiretest.S
 	return int(refusals.Load())
 }
 
+func subdomain(n int) string { return fmt.Sprintf("hook%d.tenant.test", n) }
+
 func subdomainURL(server *wiretest.Server, n int) string {
-	return fmt.Sprintf("http://hook%d.tenant.test:%d", n, netip.MustParseAddrPort(server.Addr).Port())
+	return fmt.Sprintf("http://%s:%d", subdomain(n), netip.MustParseAddrPort(server.Addr).Port())
 }
