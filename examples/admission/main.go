@@ -23,7 +23,7 @@ func main() {
 	server := httptest.NewServer(http.HandlerFunc(answerSlowly))
 	defer server.Close()
 	queue := newQueue(limit, 30*time.Second)
-	client := &http.Client{Transport: queue}
+	client := &http.Client{Transport: queue, Timeout: time.Minute}
 	defer client.CloseIdleConnections()
 
 	var succeeded atomic.Int64

@@ -13,26 +13,26 @@ import (
 	"github.com/silkpool/silkpool"
 )
 
-// errNoPlace means that this hop sent nothing. It never reached the Transport,
-// so a silkpool.Receipt knows nothing of it.
-var errNoPlace = errors.New("admission: no place came free in time")
+// errQueueTimeout means that the request waited too long. It never reached the
+// Transport, so a silkpool.Receipt does not record it.
+var errQueueTimeout = errors.New("admission: timed out waiting in the queue")
 
 // queue is a RoundTripper that makes requests wait their turn, in order of
-// arrival, for one of a fixed number of places. It is safe for concurrent use.
+// arrival, for one of a fixed number of permits. It is safe for concurrent use.
 //
-// A body that is neither read to its end nor closed keeps its place for ever.
+// A body that is neither read to its end nor closed keeps its permit forever.
 type queue struct {
 	transport *silkpool.Transport
-	places    *semaphore.Weighted
+	permits   *semaphore.Weighted
 	maxWait   time.Duration
 }
 
-// newQueue makes its own Transport, with a slot for every place. A request that
-// holds a place is then never refused, whichever origin it is for.
-func newQueue(places int, maxWait time.Duration) *queue {
+// newQueue makes its own Transport, with a slot for every permit. A request that
+// holds a permit is then never refused, whichever origin it is for.
+func newQueue(permits int, maxWait time.Duration) *queue {
 	return &queue{
-		transport: silkpool.New(silkpool.Config{MaxTotal: places, MaxPerOrigin: places}),
-		places:    semaphore.NewWeighted(int64(places)),
+		transport: silkpool.New(silkpool.Config{MaxTotal: permits, MaxPerOrigin: permits}),
+		permits:   semaphore.NewWeighted(int64(permits)),
 		maxWait:   maxWait,
 	}
 }
@@ -44,11 +44,11 @@ func (q *queue) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	giveBack := sync.OnceFunc(func() { q.places.Release(1) })
-	bodyHasPlace := false
+	release := sync.OnceFunc(func() { q.permits.Release(1) })
+	bodyHasPermit := false
 	defer func() { // deferred, since a trace hook or a request body may panic
-		if !bodyHasPlace {
-			giveBack()
+		if !bodyHasPermit {
+			release()
 		}
 	}()
 
@@ -61,16 +61,16 @@ func (q *queue) RoundTrip(req *http.Request) (*http.Response, error) {
 	if _, upgraded := resp.Body.(io.Writer); upgraded || resp.Body == http.NoBody {
 		return resp, nil
 	}
-	resp.Body = &placeBody{resp.Body, giveBack}
-	bodyHasPlace = true
+	resp.Body = &permitBody{resp.Body, release}
+	bodyHasPermit = true
 	return resp, nil
 }
 
-// wait takes a place. Its bound covers the wait alone, not the request after it.
+// wait takes a permit. maxWait limits only this wait, not the request.
 func (q *queue) wait(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, q.maxWait, errNoPlace)
+	ctx, cancel := context.WithTimeoutCause(ctx, q.maxWait, errQueueTimeout)
 	defer cancel()
-	if q.places.Acquire(ctx, 1) != nil {
+	if err := q.permits.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
 	return nil
@@ -79,22 +79,22 @@ func (q *queue) wait(ctx context.Context) error {
 // CloseIdleConnections lets http.Client's method of that name reach the Transport.
 func (q *queue) CloseIdleConnections() { q.transport.CloseIdleConnections() }
 
-// placeBody gives the place back once the body beneath it has ended. Any sooner,
-// and the next request could find the Transport's slot still taken.
-type placeBody struct {
-	body     io.ReadCloser
-	giveBack func()
+// permitBody releases the permit after the response body has ended. If it did so
+// earlier, the next request could find the Transport's slot still taken.
+type permitBody struct {
+	body    io.ReadCloser
+	release func()
 }
 
-func (b *placeBody) Read(p []byte) (int, error) {
+func (b *permitBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	if err != nil {
-		b.giveBack()
+		b.release()
 	}
 	return n, err
 }
 
-func (b *placeBody) Close() error {
-	defer b.giveBack()
+func (b *permitBody) Close() error {
+	defer b.release()
 	return b.body.Close()
 }

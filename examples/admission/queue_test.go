@@ -15,22 +15,29 @@ import (
 
 const halfSent = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nok"
 
-// onePlace returns a queue in which a lost place shows at once. A place that is
-// given back twice makes the semaphore panic.
-func onePlace(t *testing.T, maxWait time.Duration) *queue {
-	q := newQueue(1, maxWait)
+// testContext limits every wait of a request, and ends with the test.
+func testContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// newQueueOfOne returns a queue with one permit, so that a test notices if it is
+// not released. Releasing it twice makes the semaphore panic.
+func newQueueOfOne(t *testing.T) *queue {
+	q := newQueue(1, time.Minute)
 	t.Cleanup(q.CloseIdleConnections)
 	return q
 }
 
-func expectPlace(t *testing.T, q *queue, when string, wantFree bool) {
+func expectPermit(t *testing.T, q *queue, when string, wantFree bool) {
 	t.Helper()
-	free := q.places.TryAcquire(1)
+	free := q.permits.TryAcquire(1)
 	if free {
-		q.places.Release(1)
+		q.permits.Release(1)
 	}
 	if free != wantFree {
-		t.Errorf("%s: the place is free: %t, want %t", when, free, wantFree)
+		t.Errorf("%s: the permit is free: %t, want %t", when, free, wantFree)
 	}
 }
 
@@ -53,7 +60,7 @@ func send(t *testing.T, q *queue, req *http.Request) *http.Response {
 	return resp
 }
 
-func TestThePlaceIsGivenBackOnceWhenTheBodyEnds(t *testing.T) {
+func TestThePermitIsReleasedOnceWhenTheBodyEnds(t *testing.T) {
 	readAll := func(body io.ReadCloser) error {
 		_, err := io.ReadAll(body)
 		return err
@@ -72,108 +79,110 @@ func TestThePlaceIsGivenBackOnceWhenTheBodyEnds(t *testing.T) {
 		"Close": {wiretest.Reply(halfSent), io.ReadCloser.Close, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			q := onePlace(t, time.Minute)
+			q := newQueueOfOne(t)
 			url := wiretest.Serve(t, tc.script).URL
-			first := send(t, q, newRequest(t.Context(), t, "GET", url, nil))
-			expectPlace(t, q, "before the end", false)
+			first := send(t, q, newRequest(testContext(t), t, "GET", url, nil))
+			expectPermit(t, q, "before the end", false)
 			if err := tc.end(first.Body); !errors.Is(err, tc.want) {
 				t.Errorf("the body ended with %v, want %v", err, tc.want)
 			}
-			expectPlace(t, q, "after the end", true)
+			expectPermit(t, q, "after the end", true)
 
-			send(t, q, newRequest(t.Context(), t, "GET", url, nil))
+			send(t, q, newRequest(testContext(t), t, "GET", url, nil))
 			readAll(first.Body)
 			first.Body.Close()
-			expectPlace(t, q, "after the first body ended again, under a second request", false)
+			expectPermit(t, q, "after the first body ended again, under a second request", false)
 		})
 	}
 }
 
-func TestAnEmptyBodyHoldsNoPlace(t *testing.T) {
+func TestAnEmptyBodyHoldsNoPermit(t *testing.T) {
 	for name, tc := range map[string]struct{ method, reply string }{
 		"204":      {"GET", "HTTP/1.1 204 No Content\r\n\r\n"},
 		"length 0": {"GET", "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"},
 		"HEAD":     {"HEAD", "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n"},
 	} {
-		q := onePlace(t, time.Minute)
-		send(t, q, newRequest(t.Context(), t, tc.method, wiretest.Serve(t, wiretest.Reply(tc.reply)).URL, nil))
-		expectPlace(t, q, name, true)
+		q := newQueueOfOne(t)
+		send(t, q, newRequest(testContext(t), t, tc.method, wiretest.Serve(t, wiretest.Reply(tc.reply)).URL, nil))
+		expectPermit(t, q, name, true)
 	}
 }
 
-func TestAFailedRequestHoldsNoPlace(t *testing.T) {
-	q := onePlace(t, time.Minute)
+func TestAFailedRequestHoldsNoPermit(t *testing.T) {
+	q := newQueueOfOne(t)
 	server := wiretest.Serve(t, func(c *wiretest.Conn) { c.Request() })
-	if _, err := q.RoundTrip(newRequest(t.Context(), t, "GET", server.URL, nil)); err == nil {
+	if _, err := q.RoundTrip(newRequest(testContext(t), t, "GET", server.URL, nil)); err == nil {
 		t.Fatal("the server hung up, and there was no error")
 	}
-	expectPlace(t, q, "after the error", true)
+	expectPermit(t, q, "after the error", true)
 }
 
-func TestAPanicHoldsNoPlace(t *testing.T) {
-	q := onePlace(t, time.Minute)
+func TestAPanicHoldsNoPermit(t *testing.T) {
+	q := newQueueOfOne(t)
 	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
+	ctx := httptrace.WithClientTrace(testContext(t), &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { panic("hook") },
 	})
 	defer func() {
 		if got := recover(); got != "hook" {
 			t.Errorf("recovered %v, want the hook's panic", got)
 		}
-		expectPlace(t, q, "after the panic", true)
+		expectPermit(t, q, "after the panic", true)
 	}()
 	q.RoundTrip(newRequest(ctx, t, "GET", server.URL, nil))
 }
 
-func TestAnUpgradedBodyIsWritableAndHoldsNoPlace(t *testing.T) {
-	q := onePlace(t, time.Minute)
+func TestAnUpgradedBodyIsWritableAndHoldsNoPermit(t *testing.T) {
+	q := newQueueOfOne(t)
 	server := wiretest.Serve(t, func(c *wiretest.Conn) {
 		c.Request()
 		c.Send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 		line, _ := c.R.ReadString('\n')
 		c.Send(line)
 	})
-	req := newRequest(t.Context(), t, "GET", server.URL, nil)
+	req := newRequest(testContext(t), t, "GET", server.URL, nil)
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
-	conn, ok := send(t, q, req).Body.(io.ReadWriter)
+	conn, ok := send(t, q, req).Body.(io.ReadWriteCloser)
 	if !ok {
 		t.Fatal("the body is not writable")
 	}
-	expectPlace(t, q, "after the upgrade", true)
+	expectPermit(t, q, "after the upgrade", true)
+	context.AfterFunc(req.Context(), func() { conn.Close() }) // an upgraded connection ignores the context
 	io.WriteString(conn, "ping\n")
 	if echo, err := io.ReadAll(conn); string(echo) != "ping\n" {
 		t.Errorf("read %q, %v", echo, err)
 	}
 }
 
-type closeSpy struct {
+type closeCounter struct {
 	io.Reader
 	closes int
 }
 
-func (s *closeSpy) Close() error {
+func (s *closeCounter) Close() error {
 	s.closes++
 	return nil
 }
 
 func TestARequestThatGivesUpWaitingHasItsBodyClosed(t *testing.T) {
-	const short, long = 100 * time.Millisecond, time.Hour
+	const short, long = 100 * time.Millisecond, time.Minute
 	for name, tc := range map[string]struct {
 		maxWait, deadline time.Duration
 		want              error
 	}{
-		"the queue's bound":     {short, long, errNoPlace},
+		"the queue's bound":     {short, long, errQueueTimeout},
 		"the caller's deadline": {long, short, context.DeadlineExceeded},
 	} {
 		t.Run(name, func(t *testing.T) {
-			q := onePlace(t, tc.maxWait)
+			q := newQueueOfOne(t)
 			url := wiretest.Serve(t, wiretest.Reply(halfSent)).URL
-			send(t, q, newRequest(t.Context(), t, "GET", url, nil))
+			send(t, q, newRequest(testContext(t), t, "GET", url, nil))
 
+			q.maxWait = tc.maxWait
 			began := time.Now()
 			ctx, cancel := context.WithTimeout(t.Context(), tc.deadline)
 			defer cancel()
-			body := &closeSpy{Reader: strings.NewReader("order")}
+			body := &closeCounter{Reader: strings.NewReader("order")}
 			_, err := q.RoundTrip(newRequest(ctx, t, "POST", url, body))
 			if waited := time.Since(began); !errors.Is(err, tc.want) || waited < short {
 				t.Errorf("got %v after %v, want %v after %v", err, waited, tc.want, short)
@@ -181,7 +190,7 @@ func TestARequestThatGivesUpWaitingHasItsBodyClosed(t *testing.T) {
 			if body.closes != 1 {
 				t.Errorf("the request's body was closed %d times", body.closes)
 			}
-			expectPlace(t, q, "while the first request goes on", false)
+			expectPermit(t, q, "while the first request goes on", false)
 		})
 	}
 }

@@ -3,14 +3,17 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"runtime"
 	"runtime/pprof"
+	"time"
 
 	"github.com/silkpool/silkpool"
 )
@@ -27,17 +30,27 @@ func checkStock(client *http.Client, url string) (*http.Response, error) {
 	return resp, resp.Body.Close()
 }
 
-func main() { run(os.Stdout) }
+func main() {
+	if err := run(os.Stdout); err != nil {
+		log.Fatal("leak: ", err)
+	}
+}
 
-func run(out io.Writer) {
+func run(out io.Writer) error {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadGateway)
 		w.(http.Flusher).Flush() // a body that arrived whole would hold no slot
 		<-r.Context().Done()
 	}))
 	defer server.Close()
+	defer server.CloseClientConnections() // or Close could wait for the leaked request
 	warnings := make(lines, 1)
-	transport := silkpool.New(silkpool.Config{MaxPerOrigin: 1, TrackCallers: true, Logger: slog.New(slog.NewTextHandler(warnings, nil))})
+	transport := silkpool.New(silkpool.Config{
+		MaxPerOrigin:          1,
+		ResponseHeaderTimeout: 30 * time.Second,
+		TrackCallers:          true,
+		Logger:                slog.New(slog.NewTextHandler(warnings, nil)),
+	})
 	defer transport.Close()
 	client := &http.Client{Transport: transport}
 
@@ -47,10 +60,18 @@ func run(out io.Writer) {
 	pprof.Lookup("silkpool.inflight").WriteTo(out, 1)
 	runtime.KeepAlive(failed)
 
-	for len(warnings) == 0 {
+	timeout := time.After(30 * time.Second)
+	for {
 		runtime.GC()
+		select {
+		case warning := <-warnings:
+			fmt.Fprintf(out, "The warning, once nothing refers to the body:\n%s", warning)
+			return nil
+		case <-timeout:
+			return errors.New("the garbage collector did not find the body")
+		case <-time.After(10 * time.Millisecond):
+		}
 	}
-	fmt.Fprintf(out, "The warning, once nothing refers to the body:\n%s", <-warnings)
 }
 
 // lines passes on what a logger writes.

@@ -38,7 +38,8 @@ func newPaymentClient(transport *silkpool.Transport, url string) *paymentClient 
 }
 
 // charge returns nil, errNotCharged or errUnknown. Store key with the order before
-// calling it. Every attempt carries that key, since a rare server can fool the proof.
+// calling it. Every attempt carries that key, because Unprocessed can be wrong
+// with a few unusual servers.
 func (c *paymentClient) charge(ctx context.Context, key, order string) error {
 	for attempt := 1; ; attempt++ {
 		// A Receipt covers all that is sent under it, so each attempt needs its own.
@@ -46,7 +47,7 @@ func (c *paymentClient) charge(ctx context.Context, key, order string) error {
 		status, err := c.post(attemptCtx, key, order)
 		switch {
 		case err == nil:
-			return c.settle(ctx, key, status)
+			return c.checkStatus(ctx, key, status)
 		case !receipt.Unprocessed():
 			return c.reconcile(ctx, key, err)
 		case attempt == maxAttempts:
@@ -60,8 +61,9 @@ func (c *paymentClient) charge(ctx context.Context, key, order string) error {
 	}
 }
 
-// settle reads the gateway's answer. A 5xx, for one, can follow a charge.
-func (c *paymentClient) settle(ctx context.Context, key string, status int) error {
+// checkStatus trusts only two statuses. After any other, even a 5xx, the gateway
+// may have made the charge.
+func (c *paymentClient) checkStatus(ctx context.Context, key string, status int) error {
 	switch status {
 	case http.StatusCreated:
 		return nil
@@ -71,18 +73,18 @@ func (c *paymentClient) settle(ctx context.Context, key string, status int) erro
 	return c.reconcile(ctx, key, fmt.Errorf("status %d", status))
 }
 
-// reconcile asks the gateway about a charge that is in doubt. "Not found" settles
-// nothing, because the charge may still be on its way or in a queue.
-func (c *paymentClient) reconcile(ctx context.Context, key string, doubt error) error {
+// reconcile asks the gateway about a charge whose outcome is unknown. "Not found"
+// proves nothing, because the charge may still be on its way or in a queue.
+func (c *paymentClient) reconcile(ctx context.Context, key string, cause error) error {
 	req, err := http.NewRequest(http.MethodGet, c.url+"/"+url.PathEscape(key), nil)
 	if err != nil {
-		return fmt.Errorf("%w: %w", errUnknown, errors.Join(doubt, err))
+		return fmt.Errorf("%w: %w", errUnknown, errors.Join(cause, err))
 	}
 	status, err := c.do(ctx, req)
 	if status == http.StatusOK {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", errUnknown, errors.Join(doubt, err))
+	return fmt.Errorf("%w: %w", errUnknown, errors.Join(cause, err))
 }
 
 func (c *paymentClient) post(ctx context.Context, key, order string) (status int, err error) {

@@ -45,7 +45,8 @@ func chargeAcrossAClose(t *testing.T, roundTrip time.Duration) (timesReceived in
 		t.Fatal(err)
 	}
 
-	closeUnseen := sync.OnceFunc(func() {
+	// The link holds back the close, so the client sends on a connection that looks open.
+	closeGateway := sync.OnceFunc(func() {
 		held := link.Hold()
 		gateway.CloseClientConnections()
 		select {
@@ -54,7 +55,7 @@ func chargeAcrossAClose(t *testing.T, roundTrip time.Duration) (timesReceived in
 			t.Error("gave up waiting for the gateway's close to reach the wire")
 		}
 	})
-	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { closeUnseen() }})
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { closeGateway() }})
 	err = client.charge(ctx, "second", "tea")
 	return gateway.timesReceived("second"), err
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // gateway stands in for a payment provider, and fails when it is told to.
@@ -20,7 +21,7 @@ type gateway struct {
 
 	mu       sync.Mutex
 	received map[string]int  // by idempotency key
-	charged  map[string]bool // likewise
+	charged  map[string]bool // by idempotency key
 }
 
 // startGateway serves on ln, or on loopback if ln is nil.
@@ -37,7 +38,8 @@ func startGateway(ln net.Listener) *gateway {
 	g.Config.ErrorLog = log.New(io.Discard, "", 0)
 	g.Config.ConnState = g.failNewConn
 	g.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, VerifyConnection: func(tls.ConnectionState) error {
-		if g.refuseCerts.Add(-1) >= 0 {
+		if g.refuseCerts.Load() > 0 {
+			g.refuseCerts.Add(-1)
 			return errors.New("this node does not know the certificate yet")
 		}
 		return nil
@@ -48,18 +50,22 @@ func startGateway(ln net.Listener) *gateway {
 
 // failNewConn applies dropConns and refuseCerts.
 func (g *gateway) failNewConn(c net.Conn, state http.ConnState) {
-	session := c.(*tls.Conn)
 	switch {
 	case state != http.StateNew:
-	case g.dropConns.Add(-1) >= 0:
+	case g.dropConns.Load() > 0:
+		g.dropConns.Add(-1)
 		c.Close()
-	case g.refuseCerts.Load() > 0 && session.Handshake() != nil:
-		// Let the client close first. On some systems a reset would wipe out the refusal.
-		io.Copy(io.Discard, session.NetConn())
+	case g.refuseCerts.Load() > 0:
+		conn := c.(*tls.Conn)
+		conn.SetDeadline(time.Now().Add(attemptTimeout))
+		conn.Handshake() // fails in VerifyConnection
+		// Let the client close first. On some systems, a reset would make it discard
+		// the TLS alert unread.
+		io.Copy(io.Discard, conn.NetConn())
 	}
 }
 
-// clientTLS trusts the gateway, and borrows its certificate to present.
+// clientTLS trusts the gateway, and uses the gateway's own certificate as the client's.
 func (g *gateway) clientTLS() *tls.Config {
 	config := g.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
 	config.Certificates, config.ServerName = g.TLS.Certificates, "example.com"

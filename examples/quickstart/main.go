@@ -34,14 +34,14 @@ func run(out io.Writer, args []string) error {
 			fmt.Fprintln(w, "hello")
 		}))
 		defer server.Close()
-		return tour(out, server.URL)
+		return sendRequests(out, server.URL)
 	case 1:
-		return tour(out, args[0])
+		return sendRequests(out, args[0])
 	}
 	return errors.New("want one URL, or none")
 }
 
-func tour(out io.Writer, url string) error {
+func sendRequests(out io.Writer, url string) error {
 	transport := silkpool.New(silkpool.Config{MaxPerOrigin: 1})
 	defer transport.Close()
 	client := &http.Client{
@@ -74,7 +74,7 @@ func tour(out io.Writer, url string) error {
 	return overlapErr
 }
 
-// get prints what became of one request. A refusal is an outcome, not a failure.
+// get prints what became of one request. It prints a refusal too, and returns nil for it.
 func get(ctx context.Context, out io.Writer, client *http.Client, url string) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
@@ -87,7 +87,8 @@ func get(ctx context.Context, out io.Writer, client *http.Client, url string) er
 	if full, ok := errors.AsType[*silkpool.PoolFullError](err); ok {
 		fmt.Fprintf(out, "  refused at once: %v\n", full)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()

@@ -12,8 +12,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// wantTour checks the whole output, for responses that are described as reply.
-func wantTour(t *testing.T, args []string, reply string) {
+// wantOutput checks the whole output, for responses that are described as reply.
+func wantOutput(t *testing.T, args []string, reply string) {
 	t.Helper()
 	var out strings.Builder
 	if err := run(&out, args); err != nil {
@@ -34,7 +34,7 @@ $`, "REPLY", reply)
 	}
 }
 
-func TestWithoutAURLItToursItsOwnServer(t *testing.T) { wantTour(t, nil, "200 OK, 6 bytes") }
+func TestWithoutAURLItUsesItsOwnServer(t *testing.T) { wantOutput(t, nil, "200 OK, 6 bytes") }
 
 func TestTheRefusalShowsWhateverTheURLAnswers(t *testing.T) {
 	for described, reply := range map[string]string{
@@ -43,7 +43,7 @@ func TestTheRefusalShowsWhateverTheURLAnswers(t *testing.T) {
 		"204 No Content, 0 bytes": "HTTP/1.1 204 No Content\r\n\r\n",
 		"302 Found, 0 bytes":      "HTTP/1.1 302 Found\r\nLocation: /\r\nContent-Length: 0\r\n\r\n",
 	} {
-		wantTour(t, []string{wiretest.Serve(t, wiretest.Reply(reply)).URL}, described)
+		wantOutput(t, []string{wiretest.Serve(t, wiretest.Reply(reply)).URL}, described)
 	}
 }
 
@@ -56,12 +56,15 @@ func TestAServerThatKeepsNoConnectionStillShowsTheRefusal(t *testing.T) {
 }
 
 func TestBadArgumentsAndBadServersAreErrors(t *testing.T) {
-	cut := wiretest.Serve(t, func(c *wiretest.Conn) { c.Request(); c.Send(wiretest.OK[:len(wiretest.OK)-1]) })
+	truncating := wiretest.Serve(t, func(c *wiretest.Conn) {
+		c.Request()
+		c.Send(wiretest.OK[:len(wiretest.OK)-1])
+	})
 	for want, args := range map[string][]string{
 		"want one URL":                {"a", "b"},
 		"unsupported protocol scheme": {"no-scheme"},
 		"invalid URL escape":          {"%zz"},
-		"unexpected EOF":              {cut.URL},
+		"unexpected EOF":              {truncating.URL},
 	} {
 		if err := run(new(strings.Builder), args); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %s", args, err, want)

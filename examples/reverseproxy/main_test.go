@@ -37,7 +37,7 @@ func startFront(t *testing.T, transport *silkpool.Transport, script func(*wirete
 
 func TestAFailingBackendIsNotCalledOverload(t *testing.T) {
 	front := startFront(t, new(silkpool.Transport), func(c *wiretest.Conn) { c.Request() })
-	if got := visit(front, "/"); got != "502 Bad Gateway" {
+	if got := getStatus(front, "/"); got != "502 Bad Gateway" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -50,7 +50,7 @@ func TestAnUploadIsShedWithoutWaitingForItsBody(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(10 * time.Second))
+	conn.SetDeadline(time.Now().Add(time.Minute))
 	io.WriteString(conn, "POST / HTTP/1.1\r\nHost: front\r\nContent-Length: 1000\r\n\r\n")
 	if resp, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || resp.StatusCode != 503 || !resp.Close {
 		t.Errorf("got %+v, %v", resp, err)

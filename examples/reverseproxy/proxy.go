@@ -31,6 +31,7 @@ func answerFailure(w http.ResponseWriter, _ *http.Request, err error) {
 	w.Header().Set("Retry-After", "1")
 	w.Header().Set("Content-Length", "0")
 	w.WriteHeader(http.StatusServiceUnavailable)
-	// From Go 1.27, ReverseProxy goes on to close the upload, which waits for its rest.
+	// Send the 503 now. From Go 1.27, ReverseProxy next closes the request body, and
+	// that waits for the rest of the upload.
 	http.NewResponseController(w).Flush()
 }
