@@ -104,9 +104,10 @@ func (t *Transport) send(r *request, req *http.Request, used *observe.Conn) erro
 	}
 }
 
-// fail ends the call, which closes its connection and frees its slot. It returns
-// the first of these that applies: the context's cause, the cause that ended the
-// call earlier, a reused connection that closed, a broken one, and err itself.
+// fail ends the call, which closes its connection and frees its slot. After a cancel
+// or a timeout, Call.Abort has done that already. fail returns the first of these
+// that applies: the context's cause, the cause that ended the call earlier, a reused
+// connection that closed, a broken one, and err itself.
 func (r *request) fail(err error, wantProof bool) error {
 	r.call.End(call.Ending{Reason: call.Failed, Cause: err, WantProof: wantProof})
 	task.Repanic(r.call.Cause())

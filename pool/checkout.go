@@ -27,8 +27,10 @@ type demand struct {
 // It closes at most 16 expired resources, and never lends one. It waits only
 // briefly for Config.Close, and not at all before a refusal.
 func (p *Pool[K, R]) Checkout(ctx context.Context, key K) (Lease[K, R], error) {
-	_, noReuse := ctx.(poolctx.NoReuse)
-	return p.acquire(ctx, key, demand{reuse: !noReuse, sweep: maxSweep})
+	if again, ok := ctx.(poolctx.Again); ok {
+		return p.acquire(ctx, key, demand{reuse: !again.NoReuse})
+	}
+	return p.acquire(ctx, key, demand{reuse: true, sweep: maxSweep})
 }
 
 // Reserve is for opening resources before they are needed. If fewer than wantIdle

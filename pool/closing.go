@@ -14,8 +14,8 @@ import (
 
 // eviction is the close of something that has left its slot.
 type eviction struct {
-	close  func() error
-	closed func(error) // gives its room to the next opening
+	close  func() error // Config.Close; a panic is caught here alone
+	closed func(error)  // gives its room to the next opening
 }
 
 // update runs change under the lock, and returns what change has evicted. The
@@ -33,18 +33,19 @@ func (p *Pool[K, R]) update(change func()) []eviction {
 func (p *Pool[K, R]) evict(i index, why Reason) {
 	resource, closeResource := p.table.slots[i].resource, p.cfg.Load().Close
 	p.totals.Closed[why]++
-	p.evictWith(i, func() error { return closeResource(resource, why) })
+	p.evicted = append(p.evicted, eviction{func() error { return closeResource(resource, why) }, p.vacateLive(i)})
 }
 
-func (p *Pool[K, R]) evictWith(i index, close func() error) {
+// vacateLive frees a slot whose resource stays live until release is called.
+func (p *Pool[K, R]) vacateLive(i index) (release func(error)) {
 	o := p.table.slots[i].bucket.origin
 	p.table.vacate(i)
-	p.evicted = append(p.evicted, eviction{close, func(error) {
+	return func(error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.table.countLive(o, -1)
 		p.signalRoom()
-	}})
+	}
 }
 
 func (p *Pool[K, R]) evictExpired(now instant, most int) {

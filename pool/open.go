@@ -75,13 +75,7 @@ func (l *Lease[K, R]) Open(ctx context.Context, open func(context.Context) (R, e
 			defer result.repanic()
 			return l.fail(a, cmp.Or(context.Cause(a.ctx), result.err))
 		}
-		if err := l.accept(ctx, a, result.resource); err != nil {
-			defer l.fail(a, err)
-			p.closeUnused(result.resource)
-			return err
-		}
-		a.report(nil)
-		return nil
+		return l.accept(ctx, a, result.resource)
 	}
 }
 
@@ -186,28 +180,41 @@ func (p *Pool[K, R]) deliver(a *attempt[R], result opened[R]) {
 	}
 }
 
-// accept puts resource in the slot, unless it has come too late.
-func (l *Lease[K, R]) accept(ctx context.Context, a *attempt[R], resource R) error {
+// accept puts resource in the slot. If it has come too late, it is evicted at once.
+func (l *Lease[K, R]) accept(ctx context.Context, a *attempt[R], resource R) (late error) {
 	p := l.pool
 	switch {
 	case ctx.Err() != nil && l.cfg.Adopt == nil:
-		return context.Cause(ctx)
+		late = context.Cause(ctx)
 	case a.overdue(p.now()):
-		return ErrOpeningExpired
+		late = ErrOpeningExpired
 	}
-	err := errNotReserved
-	l.update(func(s *slot[K, R]) {
-		switch {
-		case s.state != opening:
-		case p.closed:
-			err = ErrClosed
-		default:
-			p.table.fill(l.slot, resource)
-			p.totals.Opened++
-			l.Resource, err = resource, nil
+	filled := false
+	evicted := l.update(func(s *slot[K, R]) {
+		if s.state != opening {
+			return
 		}
+		filled = true
+		p.table.fill(l.slot, resource)
+		p.totals.Opened++
+		if late == nil && !p.closed {
+			l.Resource = resource
+			return
+		}
+		late = cmp.Or(late, ErrClosed)
+		p.totals.OpenFailed++
+		p.evict(l.slot, OpenedLate)
 	})
-	return err
+	if !filled {
+		late = cmp.Or(late, errNotReserved)
+		defer p.closeUnused(resource)
+	}
+	if late != nil {
+		a.stop(late)
+	}
+	a.report(late)
+	closeBriefly(ctx.Done(), evicted)
+	return late
 }
 
 // closeUnused closes a resource that came too late to get a slot.
@@ -241,9 +248,10 @@ func (p *Pool[K, R]) cancelOpening(a *attempt[R], cause error) {
 		return
 	}
 	// It may have a socket, in the middle of a handshake.
-	p.evictWith(a.slot, func() error {
+	release := p.vacateLive(a.slot)
+	p.evicted = append(p.evicted, eviction{func() error { return nil }, func(error) {
 		a.owner.Ended(cause)
 		a.owner.AwaitClose(a.returned)
-		return nil
-	})
+		release(nil)
+	}})
 }

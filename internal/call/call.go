@@ -63,8 +63,8 @@ type Call struct {
 	// Unread is set while a response holds the slot and no Read is in progress.
 	Unread atomic.Bool
 
-	cancel   <-chan struct{} // Request.Cancel
-	watchers watchers
+	requestCancel <-chan struct{} // the deprecated Request.Cancel
+	watchers      watchers
 
 	// mu guards all below. Nothing is closed and no hook runs under it.
 	mu            sync.Mutex
@@ -86,9 +86,9 @@ func (c *Call) Begin(req *http.Request) {
 	c.Context, c.request.body = req.Context(), req.Body
 	c.Trace = httptrace.ContextClientTrace(c.Context)
 	//lint:ignore SA1019 http.Client itself sets it, for Client.Timeout
-	c.cancel = req.Cancel
+	c.requestCancel = req.Cancel
 	if c.watchers.context == nil {
-		c.watchers = watchers{c.contextEnded, c.awaitCancel}
+		c.watchers = watchers{c.contextEnded, c.awaitRequestCancel}
 	}
 }
 
@@ -101,7 +101,7 @@ func (c *Call) OpenContext() (ctx context.Context, done func()) {
 	if c.state == ended {
 		cancel(c.cause)
 	}
-	c.watchCancel()
+	c.watchRequestCancel()
 	return ctx, func() {
 		cancel(nil)
 		c.mu.Lock()
@@ -110,7 +110,8 @@ func (c *Call) OpenContext() (ctx context.Context, done func()) {
 	}
 }
 
-// SetLease makes the end of the call release l. It reports false if the call has ended.
+// SetLease makes the end of the call release l. From now on, the end of the context
+// aborts the call. SetLease reports false if the call has ended.
 func (c *Call) SetLease(l Lease) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -118,7 +119,7 @@ func (c *Call) SetLease(l Lease) bool {
 		return false
 	}
 	c.state, c.lease = leased, l
-	c.watchCancel()
+	c.watchRequestCancel()
 	c.watchContext()
 	return true
 }
@@ -217,7 +218,7 @@ func (c *Call) markEnded(e *Ending) (released <-chan struct{}) {
 	e.Abrupt = e.Cause != nil || c.request.upload.Running()
 	c.state, c.cause = ended, e.Cause
 	if c.roundTripDone {
-		c.stopUploadLater()
+		c.goCloseRequestBody()
 	}
 	if c.stopOpening != nil {
 		c.stopOpening(c.cause)
@@ -250,7 +251,7 @@ func (c *Call) RoundTripDone(delivered bool) (recyclable bool) {
 	c.mu.Lock()
 	c.roundTripDone = true
 	if delivered && c.state == ended {
-		c.stopUploadLater()
+		c.goCloseRequestBody()
 	}
 	if c.request.upload != nil && !c.request.upload.Running() {
 		c.unshare()

@@ -56,8 +56,8 @@ func (c *Call) closeRequestBody() error {
 	return closing.Err()
 }
 
-// stopUploadLater ends an upload that has outlived both RoundTrip and the call. c.mu is held.
-func (c *Call) stopUploadLater() {
+// goCloseRequestBody ends an upload that has outlived both RoundTrip and the call. c.mu is held.
+func (c *Call) goCloseRequestBody() {
 	if c.request.upload.Running() {
 		go share(c, c).closeRequestBody()
 	}

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// cancelLag is how long a call runs before Request.Cancel is watched. That
+	// requestCancelLag is how long a call runs before Request.Cancel is watched. That
 	// takes a goroutine, and Client.Timeout sets the field on every request.
-	cancelLag = 5 * time.Millisecond
+	requestCancelLag = 5 * time.Millisecond
 	// clientTimeoutLag bounds the wait for Client.Timeout's own timer.
 	clientTimeoutLag = 2 * time.Millisecond
 )
@@ -28,7 +28,7 @@ const (
 	HeaderTimer Timer = iota // stopped by GotHeaders
 	StallTimer
 	DrainTimer
-	cancelTimer
+	requestCancelTimer
 	timerKinds
 )
 
@@ -55,7 +55,7 @@ func (c *Call) stopTimer(kind Timer) {
 }
 
 // watchers are method values, which would otherwise be allocated for each request.
-type watchers struct{ context, cancel func() }
+type watchers struct{ context, requestCancel func() }
 
 func (c *Call) watchContext() {
 	if c.stopContext == nil && c.Context.Done() != nil {
@@ -63,9 +63,9 @@ func (c *Call) watchContext() {
 	}
 }
 
-func (c *Call) watchCancel() {
-	if c.cancel != nil && c.timers[cancelTimer] == nil {
-		c.setTimer(cancelTimer, cancelLag, c.watchers.cancel)
+func (c *Call) watchRequestCancel() {
+	if c.requestCancel != nil && c.timers[requestCancelTimer] == nil {
+		c.setTimer(requestCancelTimer, requestCancelLag, c.watchers.requestCancel)
 	}
 }
 
@@ -80,21 +80,22 @@ func (c *Call) stopWatching() {
 	}
 }
 
+// contextEnded is how a cancel or a deadline closes the connection. It runs on a goroutine of its own.
 func (c *Call) contextEnded() { c.Abort(ReasonFor(c.Context.Err()), context.Cause(c.Context)) }
 
-func (c *Call) awaitCancel() {
+func (c *Call) awaitRequestCancel() {
 	c.mu.Lock()
 	released := c.released.wait()
 	c.mu.Unlock()
 	select {
-	case <-c.cancel:
-		c.canceled()
+	case <-c.requestCancel:
+		c.abortForRequestCancel()
 	case <-released:
 	}
 }
 
-// canceled aborts a call whose Request.Cancel is closed.
-func (c *Call) canceled() {
+// abortForRequestCancel aborts a call whose Request.Cancel is closed.
+func (c *Call) abortForRequestCancel() {
 	c.mu.Lock()
 	cause := httperr.ErrCanceled
 	if c.state == preparing {
@@ -112,8 +113,8 @@ func (c *Call) canceled() {
 // Check returns an error if the caller has given up. It asks the context and
 // Request.Cancel themselves, since their watchers may not have run yet.
 func (c *Call) Check() error {
-	if c.cancel != nil && task.IsClosed(c.cancel) {
-		c.canceled()
+	if c.requestCancel != nil && task.IsClosed(c.requestCancel) {
+		c.abortForRequestCancel()
 		return c.Cause()
 	}
 	return c.Context.Err()
@@ -128,8 +129,8 @@ func (c *Call) Explain(err error) error {
 	}
 	// The context may expire just before Client.Timeout's own timer fires, and
 	// http.Client names its Timeout in the error only if that has.
-	if ended == context.DeadlineExceeded && c.cancel != nil {
-		task.Await(c.cancel, nil, clientTimeoutLag)
+	if ended == context.DeadlineExceeded && c.requestCancel != nil {
+		task.Await(c.requestCancel, nil, clientTimeoutLag)
 	}
 	return context.Cause(c.Context)
 }

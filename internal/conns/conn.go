@@ -92,13 +92,14 @@ func (c *conn) lifeLeft() time.Duration {
 	return c.lifetime - max(now.Sub(c.opened), now.Round(0).Sub(c.opened))
 }
 
-// closeConn is the pool's Close. The connection counts against the limits until it returns.
+// closeConn is the pool's Close. The connection counts against the limits until it
+// returns, which for a wrapper whose Close blocks is after a second.
 func (s *Set) closeConn(c *conn, why pool.Reason) error {
 	s.noteClosed(c, why)
 	if why == pool.OpenedLate && s.events.wanted() {
 		go task.IgnorePanic(s.FlushEvents) // its request has left, and there may be no other
 	}
-	_, err := c.sock.Close(s.closeWaitLeft())
+	_, err := c.sock.Close(max(s.closeTimeLeft(), wrapperCloseWait))
 	return err
 }
 

@@ -25,7 +25,7 @@ type Lease struct {
 
 	set      *Set
 	call     *call.Call
-	slot     pool.Lease[dial.Key, *conn]
+	pooled   pool.Lease[dial.Key, *conn]
 	conn     *conn // nil while the call has none
 	first    bool  // the connection has carried no request before
 	stale    int   // how many connections DropStale has closed
@@ -48,16 +48,16 @@ func (s *Set) Acquire(l *Lease, c *call.Call, req *http.Request) (err error) {
 		return err
 	}
 	ctx := c.Context
-	if l.stale == maxStale {
-		ctx = poolctx.NoReuse{Context: ctx}
+	if l.stale > 0 {
+		ctx = poolctx.Again{Context: ctx, NoReuse: l.stale >= maxStale}
 	}
-	l.slot, err = s.pool.Checkout(ctx, l.To.Key)
+	l.pooled, err = s.pool.Checkout(ctx, l.To.Key)
 	if err != nil {
 		return fromPool(err)
 	}
 	defer s.FlushEvents()
 	l.leakInfo = newLeakInfo(l.Options, req)
-	if !l.slot.Reused {
+	if !l.pooled.Reused {
 		err = l.open()
 	}
 	if err == nil {
@@ -73,7 +73,7 @@ func (s *Set) Acquire(l *Lease, c *call.Call, req *http.Request) (err error) {
 func (s *Set) Warm(l *Lease, c *call.Call, n int) (opened bool, err error) {
 	defer s.FlushEvents()
 	l.set, l.call = s, c
-	l.slot, opened, err = s.pool.Reserve(c.Context, l.To.Key, n)
+	l.pooled, opened, err = s.pool.Reserve(c.Context, l.To.Key, n)
 	if !opened {
 		return false, fromPool(err)
 	}
@@ -86,7 +86,7 @@ func (s *Set) Warm(l *Lease, c *call.Call, n int) (opened bool, err error) {
 
 // attach gives the connection to the call, or back to the pool if the call has ended.
 func (l *Lease) attach() error {
-	c := l.slot.Resource
+	c := l.pooled.Resource
 	l.conn, l.first = c, c.requests == 0
 	if l.set.events.wanted() {
 		l.leasedAt = time.Now()
@@ -96,7 +96,7 @@ func (l *Lease) attach() error {
 	if l.call.SetLease(l) {
 		return nil
 	}
-	if l.slot.Reused {
+	if l.pooled.Reused {
 		l.discard(call.Canceled) // a return would restart its idle time
 	} else {
 		l.putIdle()
@@ -120,11 +120,11 @@ func (l *Lease) DropStale() error {
 
 // Socket returns the connection, and what a GotConn hook is told of it.
 func (l *Lease) Socket() (*socket.Conn, httptrace.GotConnInfo) {
-	return l.conn.sock, httptrace.GotConnInfo{Reused: l.slot.Reused, WasIdle: l.slot.Reused, IdleTime: l.slot.IdleFor}
+	return l.conn.sock, httptrace.GotConnInfo{Reused: l.pooled.Reused, WasIdle: l.pooled.Reused, IdleTime: l.pooled.IdleFor}
 }
 
 // Reused reports whether the call took an idle connection.
-func (l *Lease) Reused() bool { return l.conn != nil && l.slot.Reused }
+func (l *Lease) Reused() bool { return l.conn != nil && l.pooled.Reused }
 
 // MayNeedH2 reports whether this is the first request to a server that showed
 // signs of speaking only HTTP/2.
@@ -135,7 +135,7 @@ func (l *Lease) Unprocessed() bool { return l.unprocessed }
 
 // Describe is for telemetry.
 func (l *Lease) Describe() observe.Conn {
-	return observe.Conn{Acquired: true, Reused: l.slot.Reused, Peer: l.conn.sock.Peer()}
+	return observe.Conn{Acquired: true, Reused: l.pooled.Reused, Peer: l.conn.sock.Peer()}
 }
 
 // Redact takes the proxy's credentials out of an error that quotes the peer.
@@ -144,5 +144,5 @@ func (l *Lease) Redact(err error) error { return l.To.Redact(err) }
 // GotResponse sets resp.TLS, and notes what the response shows of the connection.
 func (l *Lease) GotResponse(resp *http.Response) {
 	resp.TLS, l.lastUse = l.conn.link.TLS, l.To.ClosesUnannounced(resp)
-	l.set.idleLimits.noteResponse(l.conn.origin, l.slot.IdleFor)
+	l.set.idleLimits.noteResponse(l.conn.origin, l.pooled.IdleFor)
 }

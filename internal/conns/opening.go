@@ -34,7 +34,7 @@ func (l *Lease) open() error {
 
 	o := &opening{Context: ctx, set: l.set, opts: l.Options, origin: l.To.Key.Origin, began: time.Now()}
 	o.attempt = l.Options.Router.NewAttempt(l.To, func() { o.connected.Store(true) })
-	err := l.slot.Open(o, o.connect)
+	err := l.pooled.Open(o, o.connect)
 	if err != nil && ctx.Err() != nil {
 		o.attempt.GiveUp(ctx.Err() == context.DeadlineExceeded || err == context.DeadlineExceeded)
 	}
@@ -74,7 +74,7 @@ func (o *opening) Ended(err error) {
 // stuck, with no socket connected.
 func (o *opening) AwaitClose(returned <-chan struct{}) {
 	if !task.Await(returned, nil, task.ShortWait) && o.connected.Load() {
-		task.Await(returned, nil, o.set.closeWaitLeft())
+		task.Await(returned, nil, o.set.closeTimeLeft())
 	}
 }
 

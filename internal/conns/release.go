@@ -30,6 +30,9 @@ const wrapperCloseWait = 8 * time.Millisecond
 
 // Release is the one decision on reuse. It asks the protocol, the route, the
 // connection's budgets and last the pool. Either way it frees the slot.
+//
+// A socket closes once, at the first of CloseUnanswered, CloseNow and Close. The
+// later ones only wait for a wrapper's Close to return.
 func (l *Lease) Release(e call.Ending) (kept bool) {
 	c := l.conn
 	defer l.leakInfo.leaveProfile()
@@ -43,10 +46,10 @@ func (l *Lease) Release(e call.Ending) (kept bool) {
 	switch {
 	case reason == h1.Upgraded:
 		l.set.noteClosed(c, pool.Reason(reason))
-		l.slot.Detach(pool.Reason(reason))
+		l.pooled.Detach(pool.Reason(reason))
 		return false
 	case e.Unanswered:
-		reason = l.abortRequest(e)
+		reason = l.closeUnanswered(e)
 	case reason != "":
 	case l.lastUse:
 		reason = h1.ResponseClose
@@ -58,32 +61,32 @@ func (l *Lease) Release(e call.Ending) (kept bool) {
 		return l.putIdle()
 	}
 	if e.Abrupt {
-		c.sock.Abort()
+		c.sock.CloseNow()
 	}
 	l.discard(reason)
 	return false
 }
 
-// abortRequest closes the connection of a request that failed without a response,
+// closeUnanswered closes the connection of a request that failed without a response,
 // and returns the reason to count. What has happened to a reused connection has
 // probably happened to those that were idle for longer, so they are closed too.
-func (l *Lease) abortRequest(e call.Ending) h1.Reason {
+func (l *Lease) closeUnanswered(e call.Ending) h1.Reason {
 	c := l.conn
 	failure, ofConn := e.Cause.(httperr.ConnError)
 	if ofConn && e.WantProof {
 		l.unprocessed = l.proveUnprocessed(failure)
 	}
-	peerSilent := c.sock.AbortRequest()
+	peerSilent := c.sock.CloseUnanswered()
 	switch {
 	case ofConn && failure.HungUp():
-		if l.slot.Reused {
-			l.slot.PurgeOlder(reasonPurged)
+		if l.pooled.Reused {
+			l.pooled.PurgeOlder(reasonPurged)
 			l.learnIdleLimit()
 		}
 	case peerSilent && e.Reason != reasonAborted:
-		if l.slot.Reused {
+		if l.pooled.Reused {
 			l.set.History.NoteFailure(c.link.Addr)
-			l.slot.PurgeOlder(reasonPurgedSilent)
+			l.pooled.PurgeOlder(reasonPurgedSilent)
 		}
 		return reasonPeerSilent
 	}
@@ -91,7 +94,7 @@ func (l *Lease) abortRequest(e call.Ending) h1.Reason {
 }
 
 func (l *Lease) learnIdleLimit() {
-	if limit, learned := l.set.idleLimits.noteClose(l.conn.origin, l.conn.opened, l.slot.IdleFor); learned {
+	if limit, learned := l.set.idleLimits.noteClose(l.conn.origin, l.conn.opened, l.pooled.IdleFor); learned {
 		l.set.pool.ShortenIdle(l.To.Key, limit)
 	}
 }
@@ -100,7 +103,7 @@ func (l *Lease) learnIdleLimit() {
 // application. It may wait for two round trips and a little more.
 func (l *Lease) proveUnprocessed(failure httperr.ConnError) bool {
 	link := &l.conn.link
-	if failure.Answered {
+	if failure.ResponseBegan {
 		return false
 	}
 	// TLS 1.3 lets a client send before the server has judged its certificate.
@@ -113,7 +116,7 @@ func (l *Lease) proveUnprocessed(failure httperr.ConnError) bool {
 // discard closes the connection and frees the slot. If a wrapper's Close is slow,
 // the slot is freed first, and the next dial at a limit waits for that Close.
 func (l *Lease) discard(reason h1.Reason) {
-	c, why := l.slot.Resource, pool.Reason(reason)
+	c, why := l.pooled.Resource, pool.Reason(reason)
 	closed := true
 	if c.sock.Wrapped() {
 		wait := wrapperCloseWait
@@ -124,17 +127,17 @@ func (l *Lease) discard(reason h1.Reason) {
 		closed, _ = c.sock.Close(wait)
 	}
 	if closed {
-		l.slot.Discard(why)
+		l.pooled.Discard(why)
 	} else {
-		l.slot.DiscardLater(why)
+		l.pooled.DiscardLater(why)
 	}
 }
 
 func (l *Lease) putIdle() (kept bool) {
-	c := l.slot.Resource
+	c := l.pooled.Resource
 	l.putIdleTried = true
 	if limit := l.set.beginIdle(c); limit > 0 {
-		l.putIdleErr = l.slot.ReleaseFor(limit)
+		l.putIdleErr = l.pooled.ReleaseFor(limit)
 		return l.putIdleErr == ""
 	}
 	reason := h1.ExtraBytes

@@ -43,9 +43,9 @@ type Set struct {
 	idleLimits idleLimits
 	events     events
 	// lateLeaks counts the dropped bodies whose slots had been freed for another reason.
-	lateLeaks atomic.Uint64
-	closedAt  atomic.Pointer[time.Time]
-	aborted   atomic.Bool
+	lateLeaks       atomic.Uint64
+	closedAt        atomic.Pointer[time.Time]
+	shutdownExpired atomic.Bool // Shutdown has stopped waiting, and aborts every call
 
 	mu          sync.Mutex
 	opening     map[*call.Call]struct{}

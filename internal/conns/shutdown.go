@@ -52,6 +52,9 @@ func (s *Set) close() (closeErr, observerErr error) {
 	}
 	clear(s.maintainers)
 	s.mu.Unlock()
+	if s.pool.Counts().Total == 0 {
+		task.Await(s.pool.Done(), nil, s.closeTimeLeft()) // for the closes that requests have left running
+	}
 	if !s.events.wanted() {
 		return closeErr, nil
 	}
@@ -59,18 +62,17 @@ func (s *Set) close() (closeErr, observerErr error) {
 		s.FlushEvents()
 		return nil
 	})
-	task.Await(flushing.Done(), nil, task.LongWait-time.Since(*s.closedAt.Load()))
+	task.Await(flushing.Done(), nil, s.closeTimeLeft())
 	return closeErr, flushing.Err()
 }
 
-// closeWaitLeft returns how long to wait for a wrapper's Close. Once the Set is
-// closed no dial needs that connection's room, and Close must return soon.
-func (s *Set) closeWaitLeft() time.Duration {
+// closeTimeLeft returns how much longer Close may take. It is unlimited before Close.
+func (s *Set) closeTimeLeft() time.Duration {
 	closedAt := s.closedAt.Load()
 	if closedAt == nil {
 		return unlimited
 	}
-	return max(task.LongWait-time.Since(*closedAt), wrapperCloseWait)
+	return task.LongWait - time.Since(*closedAt)
 }
 
 // Shutdown closes the Set and awaits its calls. If ctx ends first, it aborts them.
@@ -111,10 +113,10 @@ func (s *Set) trackOpening(c *call.Call) (untrack func()) {
 	}
 }
 
-// eachCall visits the calls that hold a slot. Any that it misses will see s.aborted.
+// eachCall visits the calls that hold a slot. Any that it misses will see s.shutdownExpired.
 func (s *Set) eachCall(visit func(*call.Call)) {
 	s.mu.Lock()
-	s.aborted.Store(true)
+	s.shutdownExpired.Store(true)
 	for c := range s.opening {
 		visit(c)
 	}
@@ -127,7 +129,7 @@ func (s *Set) eachCall(visit func(*call.Call)) {
 // obeyShutdown follows each step by which Shutdown could find the call, in case
 // Shutdown has already looked.
 func (l *Lease) obeyShutdown() {
-	if l.set.aborted.Load() {
+	if l.set.shutdownExpired.Load() {
 		l.call.Abort(reasonAborted, httperr.ErrAborted)
 	}
 }

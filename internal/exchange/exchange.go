@@ -184,7 +184,7 @@ func (x *Exchange) ReadHead() (*Reply, error) {
 	x.in.Reset((*source)(x), &x.out, x.opts.MaxResponseHeaderBytes)
 	if err := x.in.ReadHead(&reply.Response, room); err != nil {
 		defer x.in.Release()
-		return nil, httperr.ConnError{Err: err, Midway: x.in.Began(), Answered: x.in.Began()}
+		return nil, httperr.ConnError{Err: err, Midway: x.in.Began(), ResponseBegan: x.in.Began()}
 	}
 	x.call.GotHeaders()
 	return reply, nil

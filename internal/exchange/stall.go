@@ -42,6 +42,7 @@ type stall struct {
 	silence   time.Duration // how long nothing had moved at lastCheck
 	lastCheck time.Time
 	timerSet  bool
+	unacked   bool // at the last check, the peer had yet to acknowledge part of the request
 }
 
 func (x *Exchange) watchStall() {
@@ -70,7 +71,13 @@ func (s *stall) set(what activity, on bool) {
 	if on {
 		s.doing |= what
 	}
-	s.restart()
+	if what == writing {
+		s.doing &^= acknowledged
+	}
+	// A write that only adds to what the peer has not acknowledged is no movement.
+	if what != writing || !s.unacked {
+		s.restart()
+	}
 }
 
 func (s *stall) writeFailed(failure httperr.ConnError) {
@@ -88,7 +95,7 @@ func (s *stall) limit() (time.Duration, error) {
 	case s.doing&reading == 0:
 	case s.failure != nil && (s.doing&answered == 0 || !s.failure.HungUp()):
 		return min(replyWait, cmp.Or(timeout, replyWait)), *s.failure
-	case s.doing&writing != 0, s.doing&(uploading|acknowledged|answered) == 0:
+	case s.doing&writing != 0, s.doing&(acknowledged|answered) == 0:
 		return timeout, httperr.ErrWriteStalled
 	case s.doing&(uploading|answered) == answered:
 		return timeout, httperr.ErrReadStalled
@@ -102,7 +109,8 @@ func (s *stall) restart() {
 	if limit == 0 {
 		return
 	}
-	s.silence, s.lastCheck, s.progress.Passed = 0, time.Now(), s.sock.Passed()
+	s.silence, s.lastCheck = 0, time.Now()
+	s.progress.Read, s.progress.Written = s.sock.Counted()
 	if !s.timerSet {
 		s.setTimer(limit / stallChecks)
 	}
@@ -128,7 +136,8 @@ func (s *stall) stalled() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.timerSet = false
-	if s.doing == reading && !s.sock.Unacknowledged() {
+	s.unacked = s.doing&(reading|answered) == reading && s.sock.Unacknowledged()
+	if !s.unacked && s.doing&reading != 0 {
 		s.doing |= acknowledged
 	}
 	limit, cause := s.limit()
@@ -139,12 +148,22 @@ func (s *stall) stalled() error {
 	// A check that comes late means that this process was paused, which is not the peer's silence.
 	s.silence += min(now.Sub(s.lastCheck), max(2*interval, 1))
 	s.lastCheck = now
-	if progress, readable := s.sock.Progress(); readable || progress != s.progress {
-		s.progress, s.silence = progress, 0
+	progress, readable := s.sock.Progress()
+	if readable || s.movedTo(progress) {
+		s.silence = 0
 	}
+	s.progress = progress
 	if s.silence >= limit {
 		return cause
 	}
 	s.setTimer(min(limit-s.silence, interval))
 	return nil
+}
+
+func (s *stall) movedTo(now socket.Progress) bool {
+	was := s.progress
+	leftTheKernel := now.Written-now.Unsent > was.Written-was.Unsent
+	// Written misses a write that is blocked. The kernel takes more of it only as bytes leave.
+	blockedWriteMoved := s.doing&writing != 0 && now.Unsent != was.Unsent
+	return now.Read != was.Read || leftTheKernel || blockedWriteMoved
 }

@@ -18,7 +18,7 @@ func (x *Exchange) handOver() (_ *upgradedConn, err error) {
 	handed := false
 	defer func() {
 		if !handed { // an observer may panic once the pool has let go
-			x.sock.Abort()
+			x.sock.CloseNow()
 		}
 	}()
 	x.call.End(call.Ending{Reason: h1.Upgraded})

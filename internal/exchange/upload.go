@@ -16,9 +16,9 @@ import (
 const (
 	// uploadWait is how long the end of a response waits for its upload.
 	uploadWait = 50 * time.Millisecond
-	// stallStride is the most that one write carries under StallTimeout, so that
-	// movement shows even where the kernel cannot be asked.
-	stallStride = 32 << 10
+	// maxWrite is the most that one write carries to a wrapper, as in net/http: a rate
+	// limiter may fail a larger one. Under StallTimeout it also makes movement show.
+	maxWrite = 32 << 10
 )
 
 // upload is the goroutine that writes whatever may block, so that an early
@@ -59,8 +59,8 @@ func (u *upload) send() error {
 
 func (u *upload) Write(p []byte) (n int, err error) {
 	x, last, stride := u.x, u.x.out.Finishing(), len(p)
-	if x.opts.StallTimeout > 0 {
-		stride = stallStride
+	if x.opts.StallTimeout > 0 || x.sock.Wrapped() {
+		stride = maxWrite
 	}
 	for more := true; more; more = n < len(p) && err == nil {
 		part := p[n:min(n+stride, len(p))]
@@ -127,7 +127,8 @@ func (u *upload) end(err error) {
 }
 
 // writeFailed lets a response outrank the write's error: a server that refuses an
-// upload often says why, and then hangs up.
+// upload often says why, and then hangs up. If the write failed because the call has
+// ended and closed the connection, nothing here has any effect.
 func (x *Exchange) writeFailed(failure httperr.ConnError) {
 	if !failure.HungUp() && !failure.Midway {
 		x.call.Abort(call.ReasonFor(failure.Err), failure) // there is nothing to respond to

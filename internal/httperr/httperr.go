@@ -72,13 +72,13 @@ func LengthMismatch(declared, actual int64) error {
 // ConnError is a failure of a connection in writing a request or in reading the
 // head of its response. It states the facts that RoundTrip ranks errors by.
 type ConnError struct {
-	Err      error
-	Midway   bool // part of the message had passed
-	Answered bool // a response had begun
+	Err           error
+	Midway        bool // part of the message had passed
+	ResponseBegan bool // a byte of a response had arrived
 }
 
 // HungUp reports whether the peer closed or reset the connection in place of a response.
-func (e ConnError) HungUp() bool { return !e.Answered && IsHangup(e.Err) }
+func (e ConnError) HungUp() bool { return !e.ResponseBegan && IsHangup(e.Err) }
 
 // Plain returns the error as net/http gives it.
 func (e ConnError) Plain() error {

@@ -4,8 +4,13 @@ package poolctx
 
 import "context"
 
-// NoReuse makes Pool.Checkout reserve an empty slot, even if a resource is idle.
-type NoReuse struct{ context.Context }
+// Again is for a request's later calls of Pool.Checkout, after it has found a resource
+// unusable. They close no expired resources, since its first call has done its share.
+type Again struct {
+	context.Context
+	// NoReuse asks for an empty slot, even if a resource is idle.
+	NoReuse bool
+}
 
 // Opening is a context for Lease.Open that follows the attempt which it starts,
 // also after the caller has left. The pool calls its methods under no lock.

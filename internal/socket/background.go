@@ -32,7 +32,7 @@ type backgroundRead struct {
 	wasFull  bool // the last read suggests that more is waiting
 
 	idle        atomic.Bool // whoever clears it, a checkout or a close, has the connection
-	began       atomic.Bool // the parked read is in the connection's Read
+	began       atomic.Bool // the parked read's goroutine has started
 	oneByteOnly atomic.Bool // the parked read returns the response's first byte alone
 	first       [1]byte
 }
@@ -111,7 +111,7 @@ func (s *Conn) fillParked() error {
 	r.began.Store(true)
 	n, err := s.stream.Read(r.first[:])
 	r.data = r.first[:n]
-	if s.closeIfIdle(s.Abort) || n == 0 || err != nil || r.oneByteOnly.Load() {
+	if s.closeIfIdle(s.CloseNow) || n == 0 || err != nil || r.oneByteOnly.Load() {
 		return err
 	}
 	r.buf = scratch.GetSlice(scratch.Size)
@@ -143,7 +143,7 @@ func (s *Conn) readRecords(buf []byte) (int, error) {
 }
 
 func (s *Conn) endRead(err error) {
-	s.closeIfIdle(s.Abort) // the wrapper has panicked or exited
+	s.closeIfIdle(s.CloseNow) // the wrapper has panicked or exited
 	s.background.err = err
 	s.background.finished.Store(true)
 	s.background.wakeReader()
@@ -171,7 +171,8 @@ func (s *Conn) closeIfIdle(close func()) bool {
 // gets from now on is the response.
 func (s *Conn) claimParked() bool {
 	r := &s.background
-	// The read must have had its turn, or bytes that a wrapper holds would not show.
+	// Let the read run, so that bytes which a wrapper holds will most likely show.
+	// Nothing can make that certain.
 	runtime.Gosched()
 	for !r.began.Load() {
 		runtime.Gosched()
@@ -182,7 +183,7 @@ func (s *Conn) claimParked() bool {
 		if tries == recordTries {
 			return false
 		}
-		task.Await(s.aborted, nil, pollInterval)
+		task.Await(s.closeBegun, nil, pollInterval)
 	}
 	return r.idle.Swap(false)
 }

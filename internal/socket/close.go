@@ -10,7 +10,7 @@ import (
 // Otherwise a Close that never returns would cost the pool a connection for good.
 const closeLimit = time.Second
 
-// Close ends a connection that is between exchanges, or that Abort has begun to
+// Close ends a connection that is between exchanges, or that CloseNow has begun to
 // close. It sends close_notify to the origin, and then to a proxy that carries its
 // tunnel. It waits for a wrapper's Close for at most limit, and not beyond
 // closeLimit, and reports whether that Close has returned.
@@ -36,9 +36,9 @@ func (s *Conn) sendCloseNotify() error {
 	return nil
 }
 
-// Abort closes the connection without a close_notify, which wakes a Read. It does
+// CloseNow closes the connection without a close_notify, which wakes a Read. It does
 // not wait for a wrapper's Close.
-func (s *Conn) Abort() { s.closeBase() }
+func (s *Conn) CloseNow() { s.closeBase() }
 
 // closeBase is the one place where an established connection is closed.
 func (s *Conn) closeBase() error {
@@ -48,7 +48,7 @@ func (s *Conn) closeBase() error {
 		return nil
 	}
 	s.baseClosed = true
-	s.stopWrites()
+	s.markClosed()
 	if s.idleTimer != nil {
 		s.idleTimer.Stop()
 	}
@@ -57,12 +57,12 @@ func (s *Conn) closeBase() error {
 	}
 	s.closeBegan = time.Now()
 	s.closing = task.Start(s.base.Close)
-	close(s.aborted)
+	close(s.closeBegun)
 	s.background.wakeReader()
 	return nil
 }
 
-func (s *Conn) stopWrites() {
+func (s *Conn) markClosed() {
 	s.closed.Store(true)
 	if s.wire != nil {
 		s.wire.closed.Store(true)

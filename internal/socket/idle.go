@@ -53,6 +53,15 @@ func (s *Conn) closeUnlessClaimed(d time.Duration) {
 	}
 }
 
+func (s *Conn) dropIdleTimer() {
+	s.closeMu.Lock()
+	defer s.closeMu.Unlock()
+	if s.idleTimer != nil {
+		s.idleTimer.Stop()
+		s.idleTimer = nil
+	}
+}
+
 // Check reports whether the connection may be written to: it has not been idle,
 // or is still open and has received nothing since. If not, it is only fit to be closed.
 func (s *Conn) Check() bool {
@@ -94,7 +103,7 @@ func (s *Conn) renewsWriteDeadline() bool {
 	select {
 	case <-emptyWrite.Done():
 		return emptyWrite.Err() == nil && s.canWrite()
-	case <-s.aborted:
+	case <-s.closeBegun:
 		return false
 	}
 }
@@ -119,6 +128,9 @@ func (s *Conn) tlsQuiet(reads int) bool {
 	s.base.SetReadDeadline(time.Now().Add(time.Duration(reads) * pollInterval))
 	defer s.base.SetReadDeadline(time.Time{})
 	s.closeUnlessClaimed(task.ShortWait)
+	if task.InBubble() {
+		defer s.dropIdleTimer() // the connection may outlive the bubble, and its timers may not
+	}
 	quiet := s.readsNothing()
 	return s.background.idle.Swap(false) && quiet
 }

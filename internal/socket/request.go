@@ -11,17 +11,19 @@ const ackMargin = 50 * time.Millisecond
 
 // request is what the connection knows of the request that it carries.
 type request struct {
-	began     time.Time
-	offset    int64        // wire.written before its first byte
-	written   atomic.Int64 // above TLS, by the writes that have returned
-	attempted atomic.Bool
-	writing   atomic.Bool
+	began      time.Time
+	firstWrite atomic.Int64 // how long after began a wrapper's first Write returned
+	offset     int64        // wire.written before its first byte
+	written    atomic.Int64 // above TLS, by the writes that have returned
+	attempted  atomic.Bool
+	writing    atomic.Bool
 }
 
 // BeginRequest notes that the next byte to be written is a request's first.
 func (s *Conn) BeginRequest() {
 	s.request.began = time.Now()
 	s.request.written.Store(0)
+	s.request.firstWrite.Store(0)
 	s.request.attempted.Store(false)
 	if s.wire != nil {
 		s.request.offset = s.wire.written.Load()
@@ -29,7 +31,7 @@ func (s *Conn) BeginRequest() {
 }
 
 // beginWrite reports whether a write may go ahead. It sets its flags first, and
-// AbortRequest sets closed first, so one of the two always sees the other.
+// CloseUnanswered sets closed first, so one of the two always sees the other.
 func (s *Conn) beginWrite() bool {
 	s.request.attempted.Store(true)
 	s.request.writing.Store(true)
@@ -37,26 +39,30 @@ func (s *Conn) beginWrite() bool {
 }
 
 func (s *Conn) endWrite(written int64) {
-	s.request.written.Add(written)
+	total := s.request.written.Add(written)
+	if s.wrapped && total == written {
+		s.request.firstWrite.Store(int64(time.Since(s.request.began))) // it may have held the bytes back
+	}
 	s.request.writing.Store(false)
 }
 
-// AbortRequest is Abort for a request that has failed without a response. After an
+// CloseUnanswered is CloseNow for a request that has failed without a response. After an
 // ordinary close the kernel would go on retransmitting that request for minutes, so
 // this discards whatever the peer has not acknowledged.
 //
 // It reports whether the peer was silent: it had time to acknowledge the request,
 // and acknowledged none of it.
-func (s *Conn) AbortRequest() (peerSilent bool) {
-	s.stopWrites()
-	defer s.Abort()
+func (s *Conn) CloseUnanswered() (peerSilent bool) {
+	s.markClosed()
+	defer s.CloseNow()
 	if s.raw == nil || !s.request.attempted.Load() {
 		return false
 	}
 	writing, written := s.request.writing.Load(), s.request.written.Load()
+	age := time.Since(s.request.began) - time.Duration(s.request.firstWrite.Load())
 	s.raw.Control(func(fd uintptr) {
 		unacked, known := unacknowledged(fd)
-		peerSilent = unacked > 0 && int64(unacked) >= written && isOverdue(fd, time.Since(s.request.began), writing)
+		peerSilent = unacked > 0 && int64(unacked) >= written && isOverdue(fd, age, writing)
 		if writing || unacked > 0 || !known {
 			discardOnClose(fd)
 		}

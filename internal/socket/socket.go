@@ -25,7 +25,7 @@ type Conn struct {
 	outer    net.Conn
 	stream   io.ReadWriter   // outer, or wire if there is no TLS
 	base     net.Conn        // beneath every layer of crypto/tls
-	sessions []*tls.Conn     // innermost first
+	sessions []*tls.Conn     // the origin's first, then a proxy's
 	counters []*countingConn // beneath the sessions made by TLSClient
 	wire     *countingConn   // directly on base; nil if a dialer's own session is there
 
@@ -43,7 +43,7 @@ type Conn struct {
 	spare      [1]byte // for reads that should find nothing
 
 	closed     atomic.Bool   // no read or write may begin
-	aborted    chan struct{} // closed with a wrapped connection, to wake whoever waits for it
+	closeBegun chan struct{} // closed when a wrapped connection's Close begins
 	closeMu    sync.Mutex    // guards the fields below
 	baseClosed bool
 	closing    *task.Task // the Close of a wrapped connection
@@ -68,7 +68,7 @@ func New(c net.Conn) *Conn {
 	switch s.base.(type) {
 	case *net.TCPConn, *net.UnixConn:
 	default:
-		s.wrapped, s.aborted = true, make(chan struct{})
+		s.wrapped, s.closeBegun = true, make(chan struct{})
 	}
 	s.countsRecords = len(s.sessions) == 1 && s.wire != nil && s.sessions[0].ConnectionState().Version == tls.VersionTLS13
 	s.raw = descriptorOf(s.base)
@@ -163,25 +163,26 @@ func (w fileWriter) ReadFrom(file io.Reader) (n int64, err error) {
 	return n, err
 }
 
-// Progress changes whenever bytes move in either direction.
+// Progress counts the bytes that have moved.
 type Progress struct {
-	Passed int64 // read and written, beneath TLS
-	Unsent int   // in the kernel's send buffer
+	Read    int64 // beneath TLS
+	Written int64 // of the current request, by the writes that have returned
+	Unsent  int64 // in the kernel's send buffer
 }
 
-// Passed is the part of Progress that costs no system call.
-func (s *Conn) Passed() int64 {
-	if s.wire == nil {
-		return 0
+// Counted is the part of Progress that costs no system call.
+func (s *Conn) Counted() (read, written int64) {
+	if s.wire != nil {
+		read = s.wire.read.Load()
 	}
-	return s.wire.read.Load() + s.wire.written.Load()
+	return read, s.request.written.Load()
 }
 
 // Progress also reports whether bytes wait in the kernel's receive buffer.
 func (s *Conn) Progress() (p Progress, readable bool) {
 	if s.canAsk() {
-		s.raw.Control(func(fd uintptr) { p.Unsent, readable = unsent(fd), !isQuiet(fd) })
+		s.raw.Control(func(fd uintptr) { p.Unsent, readable = int64(unsent(fd)), !isQuiet(fd) })
 	}
-	p.Passed = s.Passed() // last, so that bytes which a Read takes meanwhile show in one or the other
+	p.Read, p.Written = s.Counted() // last, so that bytes which a Read takes meanwhile show in one or the other
 	return p, readable
 }

@@ -44,7 +44,7 @@ func TestBytesBeneathWrappersShowBeforeTheParkedReadWakes(t *testing.T) {
 	sleepy := &sleepyConn{raw, make(chan struct{})}
 	defer close(sleepy.awake)
 	s := New(revealing{embedding{embedding{sleepy}}})
-	defer s.Abort()
+	defer s.CloseNow()
 	if !s.Idle(time.Hour) || !s.socketQuiet() {
 		t.Error("not quiet before the server spoke")
 	}
@@ -84,6 +84,6 @@ func TestOnlyTLS13IsTrustedToHoldNothingAfterOneRecord(t *testing.T) {
 		if _, err := s.Read(make([]byte, 64)); err != nil || s.tlsDrained != trusted {
 			t.Errorf("%s: tlsDrained is %v, %v", tls.VersionName(version), s.tlsDrained, err)
 		}
-		s.Abort()
+		s.CloseNow()
 	}
 }

@@ -11,8 +11,7 @@ import (
 // Inside a testing/synctest bubble it arranges nothing. A cleanup runs outside
 // every bubble, where touching one's channels or timers is a fatal error.
 func OnDrop[T, S any](ptr *T, cleanup func(S), arg S) runtime.Cleanup {
-	// Only a bubble's clock has no monotonic reading.
-	if now := time.Now(); now == now.Round(0) {
+	if InBubble() {
 		return runtime.Cleanup{}
 	}
 	return runtime.AddCleanup(ptr, dropped[S].start, dropped[S]{cleanup, arg})
@@ -24,3 +23,10 @@ type dropped[S any] struct {
 }
 
 func (d dropped[S]) start() { go d.cleanup(d.arg) }
+
+// InBubble reports whether the caller runs in a testing/synctest bubble. Only a
+// bubble's clock has no monotonic reading.
+func InBubble() bool {
+	now := time.Now()
+	return now == now.Round(0)
+}
