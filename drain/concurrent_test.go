@@ -9,6 +9,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -38,7 +39,7 @@ func TestConcurrentDrainsAndReadsKeepTheirOwnCounts(t *testing.T) {
 			}
 		})
 	}
-	wg.Wait()
+	wait.Group(t, &wg)
 	stats := transport.Stats()
 	if lost := uint64(callers * rounds / 3); stats.Closed["drain_cap"] != lost || stats.Opened != lost+uint64(stats.Counts.Idle) {
 		t.Errorf("want %d connections lost to the cap and all others kept, got %+v", lost, stats)
@@ -50,11 +51,11 @@ func useBody(t *testing.T, resp *http.Response, size int64, turn int) {
 	defer resp.Body.Close()
 	switch turn % 3 {
 	case 0:
-		if got, err := drain.Response(within(t, patient), resp, size); got != (drain.Result{WireBytes: size, Reusable: true}) || err != nil {
+		if got, err := drain.Response(wait.Context(t, patient), resp, size); got != (drain.Result{WireBytes: size, Reusable: true}) || err != nil {
 			t.Errorf("drain of %d bytes = %+v, %v", size, got, err)
 		}
 	case 1:
-		if got, err := drain.Response(within(t, patient), resp, size-1); got != (drain.Result{}) || err != drain.ErrCapReached {
+		if got, err := drain.Response(wait.Context(t, patient), resp, size-1); got != (drain.Result{}) || err != drain.ErrCapReached {
 			t.Errorf("drain over the cap = %+v, %v", got, err)
 		}
 	case 2:
@@ -70,11 +71,11 @@ func TestCloseInterruptsADrain(t *testing.T) {
 	body := resp.Body
 	var closing sync.WaitGroup
 	resp.Body = onRead(func() { closing.Go(func() { body.Close() }) })(body)
-	ctx := within(t, patient)
+	ctx := wait.Context(t, patient)
 	if got, err := drain.Response(ctx, resp, 0); err == nil || ctx.Err() != nil || got.Reusable {
 		t.Errorf("drain = %+v, %v", got, err)
 	}
-	closing.Wait()
+	wait.Group(t, &closing)
 	r.wantReuse(false)
 }
 
@@ -83,11 +84,11 @@ func TestTwoDrainsOfOneBodyBothReturn(t *testing.T) {
 	resp := r.get(sized("", "", filler(40_000)))
 	overtaker := *resp
 	resp.Body = onRead(sync.OnceFunc(func() {
-		if got, err := drain.Response(within(t, patient), &overtaker, 0); !got.Reusable || err != nil {
+		if got, err := drain.Response(wait.Context(t, patient), &overtaker, 0); !got.Reusable || err != nil {
 			t.Errorf("the overtaking drain = %+v, %v", got, err)
 		}
 	}))(resp.Body)
-	if got, err := drain.Response(within(t, patient), resp, 0); !got.Reusable {
+	if got, err := drain.Response(wait.Context(t, patient), resp, 0); !got.Reusable {
 		t.Errorf("the overtaken drain = %+v, %v", got, err)
 	}
 	r.wantReuse(true)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 func TestTheDeadlineEndsAStalledDrain(t *testing.T) {
@@ -18,7 +20,7 @@ func TestTheDeadlineEndsAStalledDrain(t *testing.T) {
 			t.Parallel()
 			eachWrapping(t, func(t *testing.T, r *rig) {
 				resp := r.get(body.stalled())
-				r.wantFailure(within(t, impatient), resp, 0, context.DeadlineExceeded)
+				r.wantFailure(wait.Context(t, impatient), resp, 0, context.DeadlineExceeded)
 			})
 		})
 	}
@@ -28,27 +30,23 @@ func TestTheDeadlineEndsAStalledDrain(t *testing.T) {
 func onRead(do func()) func(io.ReadCloser) io.ReadCloser {
 	return func(body io.ReadCloser) io.ReadCloser {
 		begun := false
-		return readCloser{readerFunc(func(p []byte) (int, error) {
+		return fakeio.ReadCloser(fakeio.ReaderFunc(func(p []byte) (int, error) {
 			if begun {
 				do()
 			}
 			begun = true
 			return body.Read(p)
-		}), body}
+		}), body)
 	}
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func TestCancellingEitherContextEndsTheDrainWithItsCause(t *testing.T) {
 	cause := errors.New("no longer wanted")
 	for _, which := range []string{"the drain's", "the request's"} {
 		t.Run(which, func(t *testing.T) {
-			canceled, cancel := context.WithCancelCause(within(t, patient))
+			canceled, cancel := context.WithCancelCause(wait.Context(t, patient))
 			defer cancel(nil)
-			drainCtx, requestCtx := canceled, within(t, patient)
+			drainCtx, requestCtx := canceled, wait.Context(t, patient)
 			if which == "the request's" {
 				drainCtx, requestCtx = requestCtx, drainCtx
 			}
@@ -64,7 +62,7 @@ func TestCancellingEitherContextEndsTheDrainWithItsCause(t *testing.T) {
 
 func TestStallTimeoutStillApplies(t *testing.T) {
 	r := newRig(t, silkpool.Config{StallTimeout: impatient})
-	ctx := within(t, patient)
+	ctx := wait.Context(t, patient)
 	r.wantFailure(ctx, r.get(sized("", "", "ab").stalled()), 0, context.DeadlineExceeded)
 	if ctx.Err() != nil {
 		t.Error("the drain ran to its own deadline")
@@ -87,7 +85,7 @@ func TestBadFramingComesBackAsItself(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachWrapping(t, func(t *testing.T, r *rig) {
-				got, err := drain.Response(within(t, patient), r.get(c.body), 0)
+				got, err := drain.Response(wait.Context(t, patient), r.get(c.body), 0)
 				if err == nil || err.Error() != c.want || got.Reusable {
 					t.Errorf("drain = %+v, %v, want no reuse and %s", got, err, c.want)
 				}
@@ -110,7 +108,7 @@ func TestAStartedDecoderMustVerify(t *testing.T) {
 		for framed, frame := range framings {
 			t.Run(name+"/"+framed, func(t *testing.T) {
 				eachWrapping(t, func(t *testing.T, r *rig) {
-					r.wantFailure(within(t, patient), r.get(frame(gzipCoded, lead, c.rest).afterReading(1)), 0, c.want)
+					r.wantFailure(wait.Context(t, patient), r.get(frame(gzipCoded, lead, c.rest).afterReading(1)), 0, c.want)
 					r.wantClosedAs("decoder_failed")
 				})
 			})
@@ -130,7 +128,7 @@ func TestABadChecksumAfterReleaseIsOnlyReported(t *testing.T) {
 	lead, rest := gzipped("a", filler(1000))
 	eachWrapping(t, func(t *testing.T, r *rig) {
 		resp := r.get(sized(gzipCoded, lead, withBadChecksum(rest)).whole().afterReading(1))
-		if got, err := drain.Response(within(t, patient), resp, 0); err != gzip.ErrChecksum || got != (drain.Result{Reusable: true}) {
+		if got, err := drain.Response(wait.Context(t, patient), resp, 0); err != gzip.ErrChecksum || got != (drain.Result{Reusable: true}) {
 			t.Errorf("drain = %+v, %v, want the verdict already given and a checksum error", got, err)
 		}
 		r.wantReuse(true)
@@ -157,10 +155,10 @@ func TestARefusedDrainReadsNothingAndStillCloses(t *testing.T) {
 		maxBytes int64
 		want     error
 	}{
-		"negative cap":  {within(t, patient), -1, drain.ErrInvalidLimit},
-		"cap too large": {within(t, patient), 1_048_577, drain.ErrInvalidLimit},
+		"negative cap":  {wait.Context(t, patient), -1, drain.ErrInvalidLimit},
+		"cap too large": {wait.Context(t, patient), 1_048_577, drain.ErrInvalidLimit},
 		"no deadline":   {t.Context(), 0, drain.ErrNoDeadline},
-		"deadline past": {within(t, 0), 0, context.DeadlineExceeded},
+		"deadline past": {wait.Context(t, 0), 0, context.DeadlineExceeded},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, silkpool.Config{})
@@ -173,7 +171,7 @@ func TestARefusedDrainReadsNothingAndStillCloses(t *testing.T) {
 
 func TestAMissingResponseOrBodyIsAnError(t *testing.T) {
 	for _, resp := range []*http.Response{nil, {}} {
-		if _, err := drain.Response(within(t, patient), resp, 0); err == nil {
+		if _, err := drain.Response(wait.Context(t, patient), resp, 0); err == nil {
 			t.Errorf("no error for %v", resp)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -112,12 +114,9 @@ func (m middleware) RoundTrip(req *http.Request) (*http.Response, error) {
 	return &clone, nil
 }
 
-type readCloser struct {
-	io.Reader
-	io.Closer
+func teed(body io.ReadCloser) io.ReadCloser {
+	return fakeio.ReadCloser(io.TeeReader(body, io.Discard), body)
 }
-
-func teed(body io.ReadCloser) io.ReadCloser { return readCloser{io.TeeReader(body, io.Discard), body} }
 
 // eachWrapping runs test with each kind of client that a drain must be exact behind.
 func eachWrapping(t *testing.T, test func(*testing.T, *rig)) {
@@ -178,7 +177,7 @@ func (r *rig) get(answer reply) *http.Response {
 // do returns the response with answer.read bytes read, and the rest on its way.
 func (r *rig) do(ctx context.Context, method string, answer reply) *http.Response {
 	r.t.Helper()
-	r.replies <- answer
+	wait.Send(r.t, r.replies, answer)
 	req, _ := http.NewRequestWithContext(ctx, method, r.server.URL, nil)
 	resp, err := r.client.Do(req)
 	if err != nil {
@@ -188,7 +187,7 @@ func (r *rig) do(ctx context.Context, method string, answer reply) *http.Respons
 		r.t.Fatal(err)
 	}
 	if answer.rest != "" {
-		r.goOn <- struct{}{}
+		wait.Send(r.t, r.goOn, struct{}{})
 	}
 	return resp
 }
@@ -213,7 +212,7 @@ func (r *rig) wantReuse(want bool) {
 
 func (r *rig) wantDrained(resp *http.Response, maxBytes int64, want drain.Result) {
 	r.t.Helper()
-	if got, err := drain.Response(within(r.t, patient), resp, maxBytes); got != want || err != nil {
+	if got, err := drain.Response(wait.Context(r.t, patient), resp, maxBytes); got != want || err != nil {
 		r.t.Errorf("drain = %+v, %v, want %+v", got, err, want)
 	}
 	r.wantReuse(want.Reusable)
@@ -235,10 +234,4 @@ func (r *rig) wantClosedAs(reason string) {
 	if closed := r.transport.Stats().Closed; closed[reason] != 1 {
 		r.t.Errorf("Stats.Closed = %v, want one %s", closed, reason)
 	}
-}
-
-func within(t *testing.T, limit time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), limit)
-	t.Cleanup(cancel)
-	return ctx
 }

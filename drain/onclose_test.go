@@ -5,6 +5,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 func TestCloseDoesNotReadByDefault(t *testing.T) {
@@ -69,5 +70,5 @@ func TestDrainOnCloseDoesNotWaitForAConnectionItCannotSave(t *testing.T) {
 
 func TestDrainOnCloseDoesNotExtendAnExplicitCap(t *testing.T) {
 	r := newRig(t, silkpool.Config{DrainOnClose: patient})
-	r.wantFailure(within(t, patient), r.get(chunked("", "", filler(100))), 50, drain.ErrCapReached)
+	r.wantFailure(wait.Context(t, patient), r.get(chunked("", "", filler(100))), 50, drain.ErrCapReached)
 }

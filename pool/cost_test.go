@@ -47,7 +47,8 @@ func TestCheckoutAndReleaseAllocateNothingForAKnownKey(t *testing.T) {
 		"Counts": func() { p.Counts() },
 		"empty slot": func() {
 			lease, ok, _ := p.Reserve(ctx, keys[1], 32)
-			if lease.Release(); !ok {
+			lease.Release()
+			if !ok {
 				t.Fatal("no slot")
 			}
 		},

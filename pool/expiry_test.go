@@ -41,7 +41,8 @@ func TestReleaseForShortensTheIdleTimeButCannotExtendIt(t *testing.T) {
 	f.lease("a", "short").ReleaseFor(time.Second)
 	f.lease("a", "leased")
 	for _, want := range []string{"short expired", "long expired"} {
-		if f.advance(30 * time.Second); f.Collect() != 1 {
+		f.advance(30 * time.Second)
+		if f.Collect() != 1 {
 			t.Error("Collect did not count one")
 		}
 		f.wantClosed(want)

@@ -75,7 +75,8 @@ func TestDiscardLaterFreesTheSlotButNotTheRoom(t *testing.T) {
 		l.DiscardLater("discarded")
 		*l = testLease{} // the caller may use its variable for the next checkout
 		f.wantCounts(0, 0, 0)
-		if f.lease("b", "next"); time.Since(began) != time.Second {
+		f.lease("b", "next")
+		if time.Since(began) != time.Second {
 			t.Errorf("opened after %v", time.Since(began))
 		}
 		f.wantClosed("slow discarded")

@@ -113,7 +113,8 @@ func (w *walk) takeStep() {
 func (w *walk) checkOut(key string) {
 	lease, err := w.Checkout(w.t.Context(), key)
 	e, idleFor, wantErr := w.model.checkout(key)
-	if agree(w, "Checkout", err, wantErr); err == nil {
+	agree(w, "Checkout", err, wantErr)
+	if err == nil {
 		agree(w, "lease", fmt.Sprint(lease.Resource, lease.Reused, lease.IdleFor), fmt.Sprint(e.name, e.state == leased, idleFor))
 		w.held = append(w.held, heldLease{&lease, e})
 	}
@@ -123,7 +124,8 @@ func (w *walk) reserve(key string, wantIdle int) {
 	lease, ok, err := w.Reserve(w.t.Context(), key, wantIdle)
 	e, wantErr := w.model.reserve(key, wantIdle)
 	agree(w, "Reserve", err, wantErr)
-	if agree(w, "reserved", ok, e != nil); ok {
+	agree(w, "reserved", ok, e != nil)
+	if ok {
 		w.held = append(w.held, heldLease{&lease, e})
 	}
 }

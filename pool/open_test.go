@@ -62,7 +62,8 @@ func TestAResourceThatArrivesTooLateIsClosedUnused(t *testing.T) {
 				meanwhile(f, l, cancel)
 				return "late", nil
 			})
-			if synctest.Wait(); err != want || l.Resource != "" {
+			synctest.Wait()
+			if err != want || l.Resource != "" {
 				t.Errorf("got %q, %v; want %v", l.Resource, err, want)
 			}
 			f.wantClosed("late opened_late")

@@ -7,6 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 	"weak"
+
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 func TestPruneClosesTheOldestDownToACount(t *testing.T) {
@@ -91,16 +93,13 @@ func TestThePoolKeepsNoClosedResourceOrItsKeyAlive(t *testing.T) {
 	if _, err := p.Do(t.Context(), both, opens(both), func(*object) error { return nil }); err != nil {
 		t.Fatal(err)
 	}
-	if runtime.GC(); ref.Value() == nil {
+	runtime.GC()
+	if ref.Value() == nil {
 		t.Fatal("an idle resource was collected")
 	}
 	p.Prune(0)
 	// The goroutine that opened it may take a moment to let go.
-	for tries := 0; ref.Value() != nil; tries++ {
-		if runtime.GC(); tries == 1000 {
-			t.Fatal("it is still reachable")
-		}
-	}
+	wait.UntilCollected(t, "the resource is unreachable", func() bool { return ref.Value() == nil })
 	runtime.KeepAlive(p)
 }
 
@@ -174,7 +173,8 @@ func TestAnOpeningWaitsForTheCloseOfAnEvictedResourceOfItsOrigin(t *testing.T) {
 		f.onClose = func(string) error { time.Sleep(time.Second); return nil }
 		go f.lease("b", "returns").Release()
 		synctest.Wait()
-		if f.lease("a", "next"); time.Since(began) != time.Second {
+		f.lease("a", "next")
+		if time.Since(began) != time.Second {
 			t.Errorf("opened after %v", time.Since(began))
 		}
 	})
@@ -186,7 +186,8 @@ func TestAPanicInOneCloseLosesNoOtherResource(t *testing.T) {
 	f.addIdle("a", "second")
 	f.onClose = func(string) error { panic("in Close") }
 	wantPanic(t, "in Close", func() { f.Close() })
-	if f.wantClosed("first pool_closed", "second pool_closed"); !f.isDone() {
+	f.wantClosed("first pool_closed", "second pool_closed")
+	if !f.isDone() {
 		t.Error("not done")
 	}
 }

@@ -66,7 +66,8 @@ func (m *reference) detach(e *entry, why Reason) {
 
 func (m *reference) discard(why Reason, entries ...*entry) int {
 	for _, e := range entries {
-		if m.detach(e, why); e.state != opening {
+		m.detach(e, why)
+		if e.state != opening {
 			m.log = append(m.log, e.name+" "+string(why))
 		}
 	}
@@ -101,7 +102,8 @@ func (m *reference) checkout(key string) (e *entry, idleFor time.Duration, err e
 		return nil, 0, err
 	}
 	m.cancel(yields)
-	if e = own[len(own)-1]; m.clock.mono >= e.expires.mono || m.clock.wall >= e.expires.wall {
+	e = own[len(own)-1]
+	if m.clock.mono >= e.expires.mono || m.clock.wall >= e.expires.wall {
 		m.discard(Expired, e)
 		return m.add(key), 0, nil
 	}
@@ -151,7 +153,8 @@ func (m *reference) underPartition(key string) (yields *entry, err error) {
 	if m.cfg.MaxPerPartition == 0 || len(busy) < m.cfg.MaxPerPartition {
 		return nil, nil
 	}
-	if yields = firstAbandoned(busy); yields == nil {
+	yields = firstAbandoned(busy)
+	if yields == nil {
 		m.totals.RefusedPerPartition++
 		return nil, m.refusal(LimitPerPartition, m.cfg.MaxPerPartition, busy)
 	}
@@ -242,7 +245,8 @@ func (m *reference) refusal(limit Limit, bound int, scope []*entry) error {
 func (m *reference) summarize(entries []*entry) (s OriginStats[string]) {
 	count := map[state]int{}
 	for _, e := range entries {
-		if count[e.state]++; e.state != idle && s.Origin == "" {
+		count[e.state]++
+		if e.state != idle && s.Origin == "" {
 			s.Origin, s.OldestAge = originOf(e.key), m.clock.mono-e.since
 		}
 	}
@@ -277,7 +281,8 @@ func (m *reference) deadline(d time.Duration) clock {
 func (m *reference) release(e *entry, d time.Duration) (why Reason) {
 	switch {
 	case e.state == opening:
-		if why = Failed; e.outcome != nil {
+		why = Failed
+		if e.outcome != nil {
 			m.totals.OpenFailed++
 		}
 	case m.closed:

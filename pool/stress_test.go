@@ -104,7 +104,8 @@ func (s *stress) maintain(random *rand.Rand) {
 	stats, sum := s.Stats(), 0
 	for _, o := range stats.Origins {
 		slots := o.Opening + o.Leased + o.Idle
-		if sum += slots; slots < 1 || slots > s.cfg.Load().MaxPerOrigin {
+		sum += slots
+		if slots < 1 || slots > s.cfg.Load().MaxPerOrigin {
 			s.t.Errorf("origin out of bounds: %+v", o)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/proxy"
 )
@@ -158,7 +159,7 @@ func TestARefusalIsAConnectErrorWithItsStatusAndHeader(t *testing.T) {
 			wantEqual(t, "ErrorType", refusal.ErrorType(), "proxy_connect")
 			wantEqual(t, "the text is short", len(err.Error()) < 300, true)
 			wantText(t, err, c.text)
-			receive(t, hungUp)
+			wait.Receive(t, hungUp)
 		}
 	}
 }
@@ -208,7 +209,7 @@ func TestATargetThatWouldSplitTheRequestIsNotSent(t *testing.T) {
 	}))
 	_, err := route.Handshake(t.Context(), conn, "origin.test:443\r\nInjected:1", proxy.ConnectOptions{})
 	wantText(t, err, "control character")
-	wantEqual(t, "bytes sent before the close", receive(t, received), 0)
+	wantEqual(t, "bytes sent before the close", wait.Receive(t, received), 0)
 }
 
 func TestAFailedWriteIsReported(t *testing.T) {

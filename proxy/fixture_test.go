@@ -13,10 +13,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -114,16 +114,6 @@ func askingForCertificate() *tls.Config {
 	return config
 }
 
-func receive[T any](t *testing.T, ch <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-ch:
-	case <-time.After(20 * time.Second):
-		t.Fatal("gave up waiting")
-	}
-	return value
-}
-
 // answerOnce returns a script that sends reply to one request, and a channel
 // that closes once the client has hung up.
 func answerOnce(reply string) (script func(*wiretest.Conn), hungUp <-chan struct{}) {
@@ -174,7 +164,7 @@ func (c client) get(ctx context.Context, target string) (*http.Response, error) 
 // wantOK checks that a GET reaches a script that answers with wiretest.OK.
 func (c client) wantOK(target string) *http.Response {
 	c.t.Helper()
-	resp, err := c.get(c.t.Context(), target)
+	resp, err := c.get(wait.Context(c.t, wait.Limit), target)
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -188,7 +178,7 @@ func (c client) wantOK(target string) *http.Response {
 // wantFailure checks that a GET fails unsent, holds no slot and shows no secret.
 func (c client) wantFailure(target string) error {
 	c.t.Helper()
-	ctx, receipt := silkpool.WithReceipt(c.t.Context())
+	ctx, receipt := silkpool.WithReceipt(wait.Context(c.t, wait.Limit))
 	resp, err := c.get(ctx, target)
 	if err == nil {
 		c.t.Fatalf("got %s, want an error", resp.Status)

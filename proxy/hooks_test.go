@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/proxy"
 )
@@ -76,7 +77,7 @@ func TestAHooksErrorComesBackUnchangedAndClosesTheConnection(t *testing.T) {
 				cfg.OnProxyConnectResponse = func(context.Context, *url.URL, *http.Request, *http.Response) error { return veto }
 			}
 			wantEqual(t, hook, newClient(t, cfg).wantFailure(secureOrigin), veto)
-			receive(t, hungUp)
+			wait.Receive(t, hungUp)
 		}
 	}
 }
@@ -128,7 +129,7 @@ func TestAPanicInAHookReachesTheCallerAndFreesTheSlot(t *testing.T) {
 	defer func() {
 		wantEqual(t, "panic", fmt.Sprint(recover()), "hook")
 		wantEqual(t, "slots", client.Counts().Total, 0)
-		receive(t, hungUp)
+		wait.Receive(t, hungUp)
 	}()
 	client.get(t.Context(), secureOrigin)
 }
@@ -139,7 +140,7 @@ func TestHandshakeClosesTheConnectionWhateverAHookDoes(t *testing.T) {
 		want string
 	}{
 		"panics": {func(func()) { panic("mine") }, "panic: mine"},
-		"exits":  {func(func()) { runtime.Goexit() }, "exited"},
+		"exits":  {func(func()) { runtime.Goexit() }, wait.ErrExited.Error()},
 		"blocks": {func(giveUp func()) { giveUp(); <-t.Context().Done() }, "context canceled"},
 	} {
 		script, hungUp := answerOnce(established)
@@ -149,20 +150,12 @@ func TestHandshakeClosesTheConnectionWhateverAHookDoes(t *testing.T) {
 			c.act(giveUp)
 			return nil
 		}}
-		ended := make(chan string)
-		go func() {
-			how := "exited"
-			defer func() {
-				if value := recover(); value != nil {
-					how = fmt.Sprint("panic: ", value)
-				}
-				ended <- how
-			}()
+		ended := wait.AsyncRecover(func() error {
 			_, err := route.Handshake(ctx, conn, "origin.test:443", opts)
-			how = fmt.Sprint(err)
-		}()
-		wantEqual(t, "a hook that "+name, receive(t, ended), c.want)
-		receive(t, hungUp)
+			return err
+		})
+		wantEqual(t, "a hook that "+name, fmt.Sprint(wait.Receive(t, ended)), c.want)
+		wait.Receive(t, hungUp)
 		giveUp()
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/proxy"
 )
@@ -144,7 +145,7 @@ func TestASOCKSFailureIsAnOpErrorAndClosesTheConnection(t *testing.T) {
 		err := newClient(t, through(t, urlOf("socks5", server, c.user))).wantFailure(plainOrigin)
 		wantOp(t, err, "socks connect")
 		wantText(t, err, c.want)
-		receive(t, hungUp)
+		wait.Receive(t, hungUp)
 	}
 }
 

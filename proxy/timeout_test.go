@@ -15,6 +15,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/proxy"
 )
@@ -68,7 +69,7 @@ func TestCancellingAtAnyStepHangsUp(t *testing.T) {
 			_, err := client.get(ctx, secureOrigin)
 			wantEqual(t, "error", err, cause)
 			wantEqual(t, "slots", client.Counts().Total, 0)
-			receive(t, hungUp)
+			wait.Receive(t, hungUp)
 		})
 	}
 }

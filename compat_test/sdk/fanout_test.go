@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 // configForUploads has room for that many uploads at once, of five parts each.
@@ -47,6 +48,7 @@ func uploadTwoFiles(t *testing.T, cfg silkpool.Config) error {
 		}
 		store.ServeHTTP(w, r)
 	}))
+	defer open() // or a failed test would wait for its handlers
 	transport := &spy{next: newPool(t, cfg), onError: func(req *http.Request) {
 		if strings.Contains(req.Header.Get("Amz-Sdk-Request"), "attempt=3") {
 			open()
@@ -64,6 +66,6 @@ func uploadTwoFiles(t *testing.T, cfg silkpool.Config) error {
 			})
 		})
 	}
-	uploads.Wait()
+	wait.Group(t, &uploads)
 	return errors.Join(errs...)
 }

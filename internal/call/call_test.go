@@ -3,11 +3,9 @@ package call
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"runtime"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/task"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 )
 
 var (
@@ -46,27 +45,13 @@ func (s *fakeLease) RunHooks() {
 	}
 }
 
-type countedBody struct {
-	io.Reader
-	closes  atomic.Int64
-	onClose func()
-}
-
-func (b *countedBody) Close() error {
-	b.closes.Add(1)
-	if b.onClose != nil {
-		b.onClose()
-	}
-	return nil
-}
-
 func ignore(error) {}
 
 // fixture is a call with every means of ending it.
 type fixture struct {
 	Call
 	fake          fakeLease
-	body          countedBody
+	body          fakeio.CountedBody
 	cancelContext context.CancelCauseFunc
 	cancelChannel chan struct{}
 	opening       context.Context
@@ -172,7 +157,8 @@ func TestLaterEndingsWaitForTheSlotButNotForTheReport(t *testing.T) {
 		f.fake.onReport = func() { f.End(Ending{}); time.Sleep(time.Hour) }
 		first := task.Go(func() error { f.Abort(Timeout, errFirst); return nil })
 		synctest.Wait()
-		if f.End(Ending{}); time.Since(began) != time.Second {
+		f.End(Ending{})
+		if time.Since(began) != time.Second {
 			t.Errorf("the second ending returned after %v", time.Since(began))
 		}
 		<-first.Done()
@@ -184,7 +170,8 @@ func TestTheContextInterruptsAReleaseThatBlocks(t *testing.T) {
 		f, began := begin(t, answered), time.Now()
 		f.fake.onRelease = func() { <-f.Interrupted() }
 		time.AfterFunc(time.Second, func() { f.cancelContext(nil) })
-		if f.End(Ending{Reason: "unfit"}); time.Since(began) != time.Second {
+		f.End(Ending{Reason: "unfit"})
+		if time.Since(began) != time.Second {
 			t.Errorf("End returned after %v", time.Since(began))
 		}
 	})
@@ -196,14 +183,15 @@ func TestAFaultInTheLeaseStillEndsTheCallAndClosesTheBody(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := begin(t, writing)
 				f.Share()
-				if f.fake.onReport = fault; inRelease {
+				f.fake.onReport = fault
+				if inRelease {
 					f.fake.onRelease = fault
 				}
 				leaving := task.Go(func() error { f.RoundTripDone(false); return nil })
 				<-leaving.Done()
 				f.End(Ending{}) // would block for ever
-				if leaving.Err() == nil || f.body.closes.Load() != 1 {
-					t.Errorf("RoundTripDone gave %v, with the body closed %d times", leaving.Err(), f.body.closes.Load())
+				if leaving.Err() == nil || f.body.Closes.Load() != 1 {
+					t.Errorf("RoundTripDone gave %v, with the body closed %d times", leaving.Err(), f.body.Closes.Load())
 				}
 			})
 		}
@@ -216,7 +204,8 @@ func TestAContextThatHasEndedForbidsReuseBeforeItsWatcherRuns(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c.Begin(new(http.Request).WithContext(neverDone{ctx}))
 	c.SetLease(&s)
-	if cancel(); c.End(Ending{}) || s.endings[0].Reason != Canceled {
+	cancel()
+	if c.End(Ending{}) || s.endings[0].Reason != Canceled {
 		t.Errorf("released with %+v", s.endings)
 	}
 }
@@ -250,11 +239,12 @@ func TestOnlyACallThatNoOtherGoroutineKnowsIsPrivate(t *testing.T) {
 		"a timer that fired":       {func(f *fixture) { f.SetTimer(StallTimer, 1, func() {}); time.Sleep(2) }, false},
 		"a context that ended":     {func(f *fixture) { f.cancelContext(nil) }, false},
 		"Share":                    {func(f *fixture) { f.Share() }, false},
-		"a Close that blocks":      {func(f *fixture) { f.body.onClose = func() { time.Sleep(time.Second) } }, false},
+		"a Close that blocks":      {func(f *fixture) { f.body.OnClose = func() { time.Sleep(time.Second) } }, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := begin(t, writing)
-			if c.before(f); f.RoundTripDone(false) != c.private {
+			c.before(f)
+			if f.RoundTripDone(false) != c.private {
 				t.Errorf("after %s, private is %v", name, !c.private)
 			}
 			time.Sleep(time.Minute)
@@ -276,13 +266,13 @@ func TestRoundTripDoneWaitsBrieflyForTheUploadAndForTheBodysClose(t *testing.T) 
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f, began := begin(t, writing), time.Now()
-			f.body.onClose = func() { time.Sleep(c.closing) }
+			f.body.OnClose = func() { time.Sleep(c.closing) }
 			if c.upload > 0 {
 				f.Upload(func() error { time.Sleep(c.upload); return nil }, ignore)
 			}
 			f.RoundTripDone(false)
-			if took := time.Since(began); took < brief || took > c.most || (f.body.closes.Load() == 1) != c.closedByRoundTripDone {
-				t.Errorf("%s: left after %v, with %d closes", name, took, f.body.closes.Load())
+			if took := time.Since(began); took < brief || took > c.most || (f.body.Closes.Load() == 1) != c.closedByRoundTripDone {
+				t.Errorf("%s: left after %v, with %d closes", name, took, f.body.Closes.Load())
 			}
 			time.Sleep(2 * time.Hour)
 		})
@@ -293,14 +283,15 @@ func TestAnUploadThatOutlivesRoundTripIsStoppedWhenTheCallEnds(t *testing.T) {
 	for _, endsFirst := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
 			f, unblocked := begin(t, answered), make(chan struct{})
-			f.body.onClose = func() { close(unblocked) }
+			f.body.OnClose = func() { close(unblocked) }
 			upload := f.Upload(func() error { <-unblocked; return nil }, ignore)
 			if endsFirst {
 				f.End(Ending{Reason: "unfit"})
 			}
 			f.RoundTripDone(true)
 			f.End(Ending{Reason: "unfit"})
-			if <-upload.Done(); !f.fake.endings[0].Abrupt {
+			<-upload.Done()
+			if !f.fake.endings[0].Abrupt {
 				t.Error("a close_notify could have met a stuck write")
 			}
 		})

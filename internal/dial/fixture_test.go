@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -42,21 +43,8 @@ func route(t testing.TB, r *Router, url string) Target {
 	return to
 }
 
-// waitLimit makes a test fail where it would otherwise hang.
-const waitLimit = 20 * time.Second
-
-func receive[T any](t *testing.T, ch <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-ch:
-	case <-time.After(waitLimit):
-		t.Fatal("gave up waiting")
-	}
-	return value
-}
-
 func connect(ctx context.Context, r *Router, to Target) (Link, error) {
-	ctx, cancel := context.WithTimeout(ctx, waitLimit)
+	ctx, cancel := context.WithTimeout(ctx, wait.Limit)
 	defer cancel()
 	return r.NewAttempt(to, func() {}).Connect(ctx)
 }
@@ -72,7 +60,7 @@ func visit(t *testing.T, r *Router, url, partition string) Link {
 		t.Fatal(err)
 	}
 	defer link.Conn.Close()
-	link.Conn.SetDeadline(time.Now().Add(waitLimit))
+	link.Conn.SetDeadline(time.Now().Add(wait.Limit))
 	io.WriteString(link.Conn, "GET / HTTP/1.1\r\nHost: origin.test\r\n\r\n")
 	if _, err := http.ReadResponse(bufio.NewReader(link.Conn), nil); err != nil {
 		t.Fatal(err)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -110,7 +111,7 @@ func TestOnlyTheFirstHopsOwnFailuresAreNoted(t *testing.T) {
 		c.opts.History = new(History)
 		r := NewRouter(c.opts)
 		attempt := r.NewAttempt(route(t, r, c.url), func() {})
-		ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+		ctx, cancel := context.WithTimeout(t.Context(), wait.Limit)
 		_, err := attempt.Connect(ctx)
 		cancel()
 		noted := failedPorts(c.opts.History)
@@ -128,7 +129,7 @@ func TestSuccessClearsAFailure(t *testing.T) {
 	r := NewRouter(Options{History: h, TLSClientConfig: testcert.Client()})
 	var connects int
 	attempt := r.NewAttempt(route(t, r, server.URL), func() { connects++ })
-	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Limit)
 	defer cancel()
 	link, err := attempt.Connect(ctx)
 	if err != nil {
@@ -161,17 +162,17 @@ func TestATimeoutIsNotedBeforeOrAfterConnectReturns(t *testing.T) {
 			attempt := r.NewAttempt(route(t, r, "https://"+server.Addr), func() {})
 			ctx, cancel := context.WithCancel(t.Context())
 			running := task.Go(func() error { _, err := attempt.Connect(ctx); return err })
-			receive(t, reached)
+			wait.Receive(t, reached)
 			if !giveUpFirst {
 				cancel()
-				receive(t, running.Done())
+				wait.Receive(t, running.Done())
 			}
 			attempt.GiveUp(true)
 			if got := ":" + failedPorts(h); got != portOf(server.Addr) {
 				t.Errorf("%s, GiveUp first %t: noted %q", step, giveUpFirst, got)
 			}
 			cancel()
-			receive(t, running.Done())
+			wait.Receive(t, running.Done())
 		}
 	}
 }

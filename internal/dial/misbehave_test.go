@@ -21,22 +21,12 @@ import (
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/task"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// hookedConn calls at with the name of each method that is called. Close closes first.
-type hookedConn struct {
-	net.Conn
-	at func(site string)
-}
-
-func (c hookedConn) Read(p []byte) (int, error)  { c.at("Read"); return c.Conn.Read(p) }
-func (c hookedConn) Write(p []byte) (int, error) { c.at("Write"); return c.Conn.Write(p) }
-func (c hookedConn) RemoteAddr() net.Addr        { c.at("RemoteAddr"); return c.Conn.RemoteAddr() }
-func (c hookedConn) Close() error                { defer c.at("Close"); return c.Conn.Close() }
-
 type hookedPacketConn struct {
-	hookedConn
+	wiretest.HookedConn
 	packets
 }
 
@@ -81,11 +71,7 @@ func (s *sockets) open() (n int) {
 
 func (s *sockets) awaitClosed(t *testing.T) {
 	t.Helper()
-	for deadline := time.Now().Add(waitLimit); s.open() > 0; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("%d sockets are still open", s.open())
-		}
-	}
+	wait.Until(t, "every socket is closed", func() bool { return s.open() == 0 })
 }
 
 // hookedConnect returns a Connect that calls at wherever the caller's code runs.
@@ -104,7 +90,7 @@ func hookedConnect(t *testing.T, way string, made *sockets, at func(site string)
 			if err != nil {
 				return nil, err
 			}
-			return hookedPacketConn{hookedConn{c, func(site string) { at("Resolver." + site) }}, c.(packets)}, nil
+			return hookedPacketConn{wiretest.HookedConn{Conn: c, Before: func(site string) { at("Resolver." + site) }}, c.(packets)}, nil
 		}},
 		ControlContext: func(ctx context.Context, network, addr string, c syscall.RawConn) error {
 			made.add(c)
@@ -116,7 +102,7 @@ func hookedConnect(t *testing.T, way string, made *sockets, at func(site string)
 	}
 	wrapping := func(ctx context.Context, network, _ string) (net.Conn, error) {
 		c, err := dialer.DialContext(context.Background(), network, server.Addr)
-		return hookedConn{c, at}, err
+		return wiretest.HookedConn{Conn: c, Before: at}, err
 	}
 	config := testcert.Client()
 	config.ServerName, config.ClientSessionCache = "origin.test", hookedCache(at)
@@ -204,7 +190,7 @@ func TestACallbackThatPanicsOrExitsLosesNoSocket(t *testing.T) {
 				}
 			})
 			running := task.Go(func() error { return open(t.Context()) })
-			receive(t, running.Done())
+			wait.Receive(t, running.Done())
 			p, panicked := errors.AsType[*task.Panic](running.Err())
 			if exits && !errors.Is(running.Err(), task.ErrExited) || !exits && (!panicked || p.Value != site) {
 				t.Errorf("exits %t: got %v", exits, running.Err())
@@ -232,10 +218,10 @@ func TestSocketsCloseWhileACallbackBlocks(t *testing.T) {
 			}
 		})
 		running := task.Go(func() error { return open(ctx) })
-		receive(t, ctx.Done())
+		wait.Receive(t, ctx.Done())
 		made.awaitClosed(t)
 		release()
-		receive(t, running.Done())
+		wait.Receive(t, running.Done())
 		if !errors.Is(running.Err(), context.Canceled) {
 			t.Errorf("got %v", running.Err())
 		}
@@ -258,14 +244,14 @@ func TestGetClientCertificateSeesTheOpeningEnd(t *testing.T) {
 	if _, err := connect(ctx, r, route(t, r, serveTLS(t, askForCert, replyOK).URL)); err != context.Canceled {
 		t.Errorf("got %v", err)
 	}
-	receive(t, returned)
+	wait.Receive(t, returned)
 }
 
 func TestHandshakeTimeoutHoldsWhenCloseWakesNothing(t *testing.T) {
 	server := wiretest.Serve(t, (*wiretest.Conn).AwaitClose)
 	r := NewRouter(Options{TLSHandshakeTimeout: time.Millisecond, DialContext: func(_ context.Context, network, _ string) (net.Conn, error) {
 		c, err := net.Dial(network, server.Addr)
-		return hookedConn{c, func(string) { <-t.Context().Done() }}, err
+		return wiretest.HookedConn{Conn: c, Before: func(string) { <-t.Context().Done() }}, err
 	}})
 	if _, err := connect(t.Context(), r, route(t, r, "https://origin.test")); err != httperr.ErrHandshakeTimeout {
 		t.Errorf("got %v", err)
@@ -299,7 +285,7 @@ func TestAFailedConnectWaitsForCloseASecondAtMost(t *testing.T) {
 			defer far.Close()
 			var closes atomic.Int64
 			r := NewRouter(Options{Proxy: http.ProxyURL(parseURL(t, "http://proxy.test")), DialContext: func(context.Context, string, string) (net.Conn, error) {
-				return hookedConn{near, func(site string) {
+				return wiretest.HookedConn{Conn: near, Before: func(site string) {
 					if site == "Close" {
 						closes.Add(1)
 						time.Sleep(closeTakes)

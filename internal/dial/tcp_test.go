@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -55,7 +56,7 @@ func (d *eventLog) outcome(c net.Conn, err error) string {
 }
 
 func dialTCP(ctx context.Context, dialer *tcpDialer, hostPort string) (net.Conn, error) {
-	defer time.AfterFunc(waitLimit, func() { panic("the dial hangs") }).Stop()
+	defer time.AfterFunc(wait.Limit, func() { panic("the dial hangs") }).Stop()
 	conn, _, err := dialer.dial(ctx, hostPort, nil, &pendingAddrs{history: new(History)})
 	return conn, err
 }

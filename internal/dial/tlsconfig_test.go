@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -148,7 +149,7 @@ func TestALPNOffersTheCallersProtocolsWithoutH2(t *testing.T) {
 		config := testcert.Client()
 		config.NextProtos = slices.Clone(c.given)
 		visit(t, NewRouter(Options{TLSClientConfig: config}), server.URL, "")
-		if got := receive(t, offered); !slices.Equal(got, c.want) || !slices.Equal(config.NextProtos, c.given) {
+		if got := wait.Receive(t, offered); !slices.Equal(got, c.want) || !slices.Equal(config.NextProtos, c.given) {
 			t.Errorf("%q: offered %q, and the caller's became %q", c.given, got, config.NextProtos)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -49,7 +50,7 @@ func TestBytesBeneathWrappersShowBeforeTheParkedReadWakes(t *testing.T) {
 		t.Error("not quiet before the server spoke")
 	}
 	close(speak)
-	<-spoke
+	wait.Receive(t, spoke)
 	if s.Check() {
 		t.Error("quiet after the server spoke")
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/silkpool/silkpool/pool/multiplex"
 )
@@ -16,7 +17,8 @@ import (
 // This example sends 1,000 requests at once over at most four HTTP/2
 // connections, to a server that allows 25 streams on each.
 func Example_http2() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	server := newMeteredServer(25, func() {})
 	defer server.Close()
 

@@ -17,7 +17,8 @@ func Example() {
 
 	// Take every use there is. Each link serves two at once.
 	var uses []*multiplex.Use[string]
-	for names := []string{"north", "south"}; ; {
+	names := []string{"north", "south"}
+	for {
 		use, construction, err := pool.Reserve(ctx)
 		if err != nil {
 			fmt.Println(err)

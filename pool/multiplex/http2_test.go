@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/pool/multiplex"
 )
 
@@ -53,8 +54,11 @@ func newH2Rig(t *testing.T, streamLimit int) *h2Rig {
 		cancel()
 		r.letGo()
 		pool.Close()
-		for r.client.closeNextRetired(context.Background()) == nil {
-		}
+		wait.Receive(t, wait.Async(func() error {
+			for r.client.closeNextRetired(context.Background()) == nil {
+			}
+			return nil
+		}))
 		r.server.Close()
 	})
 	return r
@@ -76,6 +80,8 @@ func (r *h2Rig) send(n, held int) {
 		case <-r.arrived:
 		case err := <-r.results:
 			r.t.Fatalf("a request ended early: %v", err)
+		case <-r.ctx.Done():
+			r.t.Fatal("gave up waiting for the requests to arrive")
 		}
 	}
 }
@@ -83,7 +89,7 @@ func (r *h2Rig) send(n, held int) {
 func (r *h2Rig) wantServed(n int) {
 	r.t.Helper()
 	for range n {
-		if err := <-r.results; err != nil {
+		if err := wait.Receive(r.t, r.results); err != nil {
 			r.t.Fatal(err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -98,7 +99,7 @@ func TestASilentFirstAddressDelaysOneRequest(t *testing.T) {
 		addrs := delayedAddrs{delays: map[string]time.Duration{"127.0.0.2": neverConnects}}
 		tr := addrs.transport(t, "127.0.0.2 127.0.0.1")
 		var err error
-		until(t, "a lookup is over before the deadline", func() bool {
+		wait.Until(t, "a lookup is over before the deadline", func() bool {
 			err = getWithin(t, tr, urlByName(server), deadline)
 			return addrs.takeDialled() != ""
 		})

@@ -21,6 +21,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -37,7 +38,10 @@ func twoPart(t *testing.T, head, rest string) (url string, sendRest func()) {
 			}
 		}
 	})
-	return server.URL, func() { asked <- struct{}{}; <-sent }
+	return server.URL, func() {
+		wait.Send(t, asked, struct{}{})
+		wait.Receive(t, sent)
+	}
 }
 
 func gzipped(text string) string {
@@ -103,9 +107,9 @@ func TestDrainOnClose(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			url, sendRest := twoPart(t, fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n", tt.declared), strings.Repeat("x", tt.sent))
 			tr := newTransport(t, silkpool.Config{DrainOnClose: tt.wait})
-			closing := async(start(t, context.Background(), tr, url).Body.Close)
+			closing := wait.Async(start(t, context.Background(), tr, url).Body.Close)
 			sendRest()
-			<-closing
+			wait.Receive(t, closing)
 			wantClosed(t, tr, tt.want)
 		})
 	}
@@ -114,7 +118,7 @@ func TestDrainOnClose(t *testing.T) {
 // awaitRead returns once a Read is in progress on the response that fills tr's one slot.
 func awaitRead(t *testing.T, tr *silkpool.Transport, url string) {
 	t.Helper()
-	until(t, "the body is being read", func() bool {
+	wait.Until(t, "the body is being read", func() bool {
 		_, err := get(t, tr, url)
 		refusal, ok := errors.AsType[*silkpool.PoolFullError](err)
 		return ok && !refusal.OldestUnread
@@ -126,13 +130,13 @@ func TestCloseInterruptsARead(t *testing.T) {
 	tr := newTransport(t, silkpool.Config{MaxTotal: 1, DrainOnClose: time.Hour})
 	resp := start(t, context.Background(), tr, server.URL)
 	resp.Body.Read(make([]byte, 2))
-	reading := async(func() error {
+	reading := wait.Async(func() error {
 		_, err := io.ReadAll(resp.Body)
 		return err
 	})
 	awaitRead(t, tr, server.URL)
 	resp.Body.Close()
-	if err := <-reading; !errors.Is(err, net.ErrClosed) {
+	if err := wait.Receive(t, reading); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Read = %v, want net.ErrClosed", err)
 	}
 }
@@ -235,7 +239,8 @@ func TestBadResponseFailsAndFreesTheSlot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := wiretest.Serve(t, func(c *wiretest.Conn) {
 				c.Request()
-				for c.Send(tt.first); tt.forever != "" && c.Send(strings.Repeat(tt.forever, 100)); {
+				c.Send(tt.first)
+				for tt.forever != "" && c.Send(strings.Repeat(tt.forever, 100)) {
 				}
 				c.AwaitClose()
 			})
@@ -313,11 +318,9 @@ func TestDroppedBodiesAreReclaimedAndCounted(t *testing.T) {
 			t.Fatalf("request %d: %v", i, err)
 		}
 		resp.Body.Read(make([]byte, 1))
-		if headers = append(headers, resp.Header); i%2 == 1 {
-			until(t, "the bodies are reclaimed", func() bool {
-				runtime.GC()
-				return tr.Counts().Leased == 0
-			})
+		headers = append(headers, resp.Header)
+		if i%2 == 1 {
+			wait.UntilCollected(t, "the bodies are reclaimed", func() bool { return tr.Counts().Leased == 0 })
 		}
 	}
 	if leaked := tr.Stats().Leaked; leaked != 100 {
@@ -332,19 +335,19 @@ func TestBodyInUseIsNeverReclaimed(t *testing.T) {
 	for range 10 {
 		readHalf := make(chan struct{})
 		// Only the blocked call itself refers to the body.
-		reading := async(func() error {
+		reading := wait.Async(func() error {
 			body := start(t, context.Background(), tr, url).Body
 			body.Read(make([]byte, 2))
 			close(readHalf)
 			_, err := body.Read(make([]byte, 2))
 			return err
 		})
-		receive(t, readHalf)
+		wait.Receive(t, readHalf)
 		awaitRead(t, tr, url)
 		runtime.GC()
 		runtime.GC()
 		sendRest()
-		if err := <-reading; err != io.EOF {
+		if err := wait.Receive(t, reading); err != io.EOF {
 			t.Fatalf("Read = %v", err)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -29,14 +31,20 @@ func hangingRequest(t *testing.T, scheme string, body io.Reader, script func(*wi
 var phases = map[string]phase{
 	"dial": func(t *testing.T, reached func()) (silkpool.Config, *http.Request) {
 		d := newStuckDialer(t)
-		go func() { <-d.entered; reached() }()
+		go func() {
+			select {
+			case <-d.entered:
+				reached()
+			case <-t.Context().Done():
+			}
+		}()
 		return silkpool.Config{DialContext: d.dial}, hangingRequest(t, "http", nil, func(*wiretest.Conn) {})
 	},
 	"handshake": func(t *testing.T, reached func()) (silkpool.Config, *http.Request) {
 		return silkpool.Config{}, hangingRequest(t, "https", nil, func(c *wiretest.Conn) { c.R.Peek(1); reached() })
 	},
 	"upload": func(t *testing.T, reached func()) (silkpool.Config, *http.Request) {
-		return silkpool.Config{}, hangingRequest(t, "http", zeros{}, func(c *wiretest.Conn) { c.Head(); reached() })
+		return silkpool.Config{}, hangingRequest(t, "http", fakeio.Zeros{}, func(c *wiretest.Conn) { c.Head(); reached() })
 	},
 	"head": func(t *testing.T, reached func()) (silkpool.Config, *http.Request) {
 		return silkpool.Config{}, hangingRequest(t, "http", nil, func(c *wiretest.Conn) { c.Request(); reached() })
@@ -75,9 +83,9 @@ func TestEveryPhaseCanBeInterrupted(t *testing.T) {
 				tr := newTransport(t, cfg)
 				req, interrupt, want := arm(tr, req)
 				result := sendAsync(tr, req)
-				<-reached
+				wait.Receive(t, reached)
 				interrupt()
-				if err := <-result; err == nil || !strings.HasPrefix(err.Error(), want) {
+				if err := wait.Receive(t, result); err == nil || !strings.HasPrefix(err.Error(), want) {
 					t.Errorf("error = %v, want %s", err, want)
 				}
 				wantCounts(t, tr, 0, 0, 0)
@@ -138,8 +146,8 @@ func TestCancelFreesTheSlotOfABodyThatNobodyReads(t *testing.T) {
 	ctx, cancel := context.WithCancel(context.Background())
 	resp := start(t, ctx, tr, server.URL)
 	cancel()
-	<-hungUp
-	if err := tr.Shutdown(context.Background()); err != nil {
+	wait.Receive(t, hungUp)
+	if err := tr.Shutdown(wait.Context(t, wait.Limit)); err != nil {
 		t.Error(err)
 	}
 	if got, err := io.ReadAll(resp.Body); string(got) != "ab" || err != context.Canceled {
@@ -191,7 +199,7 @@ func TestRequestCancelledAfterCheckoutIsNotWritten(t *testing.T) {
 			cancel = withCancelChannel(req)
 		}
 		tr := newTransport(t, silkpool.Config{})
-		if _, err := send(tr, req); err == nil || !receipt.NotSent() || <-written {
+		if _, err := send(tr, req); err == nil || !receipt.NotSent() || wait.Receive(t, written) {
 			t.Errorf("error = %v, NotSent = %v", err, receipt.NotSent())
 		}
 		wantClosed(t, tr, closed{"canceled": 1})

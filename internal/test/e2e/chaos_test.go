@@ -20,7 +20,9 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -79,7 +81,7 @@ func TestChaos(t *testing.T) {
 					}
 				})
 			}
-			callers.Wait()
+			callers.Wait() // a run may be of any length, so the limit is on each request
 			next.Store(last)
 			run.finish()
 		})
@@ -107,7 +109,7 @@ func TestChaos(t *testing.T) {
 		}
 	}
 	t.Logf("%d requests, %d of them NotSent and %d more Unprocessed; %d were written to a silent peer", len(ledger), notSent, unprocessed, dropped)
-	until(t, "every descriptor is closed", func() bool { return openDescriptors() <= before })
+	wait.Until(t, "every descriptor is closed", func() bool { return openDescriptors() <= before })
 }
 
 // openDescriptors is always zero where there is no /proc.
@@ -207,17 +209,17 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 	}
 	configInForce := r.latestConfig.Load()
 	var upload io.Reader = strings.NewReader(strings.Repeat("u", p.upload))
-	tracked := &trackedBody{Reader: upload}
+	tracked := &fakeio.CountedBody{Reader: upload}
 	if p.streamed {
-		upload = readCloser{
-			readerFunc(func(p []byte) (int, error) { at("body.Read"); return tracked.Read(p) }),
-			closerFunc(func() error { defer at("body.Close"); return tracked.Close() }),
-		}
+		upload = fakeio.ReadCloser(
+			fakeio.ReaderFunc(func(p []byte) (int, error) { at("body.Read"); return tracked.Read(p) }),
+			fakeio.CloserFunc(func() error { defer at("body.Close"); return tracked.Close() }),
+		)
 	}
 	req := newRequest(r.t, ctx, "POST", fmt.Sprintf("%s/%08d", url, p.id), upload)
-	err := <-isolate(func() error { return r.exchange(p, req) })
+	err := wait.Receive(r.t, wait.AsyncRecover(func() error { return r.exchange(p, req) }))
 	returned()
-	if value, ok := err.(panicked); ok && (p.whim != callbackPanics || value != "chaos") {
+	if value, ok := err.(wait.PanicError); ok && (p.whim != callbackPanics || value != "chaos") {
 		r.t.Errorf("%+v panicked with %s", p, string(value))
 	}
 
@@ -242,7 +244,7 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 	if !entry.notSent && (p.whim == cancelFirst || audited && p.whim == noWhim && !entry.written.Load()) {
 		r.t.Errorf("%+v failed before any write, with %v, but is not NotSent", p, err)
 	}
-	if tracked.closes.Load() > 1 {
+	if tracked.Closes.Load() > 1 {
 		r.t.Errorf("%+v had its body closed twice", p)
 	}
 }
@@ -342,10 +344,7 @@ func (r *chaosRun) finish() {
 	if stats.Counts.Leased > 0 || stats.Counts.Opening > 0 && !r.finishOpenings || stats.Leaked > 0 || stats.Reused == 0 {
 		r.t.Errorf("at the end: %+v", stats)
 	}
-	until(r.t, "abandoned bodies are reclaimed", func() bool {
-		runtime.GC()
-		return r.leaky.Counts().Leased == 0
-	})
+	wait.UntilCollected(r.t, "abandoned bodies are reclaimed", func() bool { return r.leaky.Counts().Leased == 0 })
 	r.t.Logf("%d succeeded, %d abandoned bodies reclaimed, %d calls of Reconfigure, %d connections closed as %v",
 		r.succeeded.Load(), r.leaky.Stats().Leaked, r.latestConfig.Load(), stats.Opened, stats.Closed)
 }

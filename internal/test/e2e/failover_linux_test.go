@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -64,7 +65,7 @@ func TestASilentFirstAddressCostsOnlyItsTurn(t *testing.T) {
 			if len(sockets) != 2 {
 				t.Fatalf("%d sockets were made", len(sockets))
 			}
-			until(t, "the silent address's socket is closed", func() bool { return sockets[0].Control(func(uintptr) {}) != nil })
+			wait.Until(t, "the silent address's socket is closed", func() bool { return sockets[0].Control(func(uintptr) {}) != nil })
 			wantCounts(t, tr, 0, 0, 1)
 		})
 	}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -33,34 +35,6 @@ var faultsOfCallers = map[string]func(){
 	"blocks": func() { time.Sleep(time.Hour) },
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
-type closerFunc func() error
-
-func (f closerFunc) Close() error { return f() }
-
-type readCloser struct {
-	io.Reader
-	io.Closer
-}
-
-// hookedConn calls before with the name of each method that is about to run. Its
-// Close closes the connection even if before does not return.
-type hookedConn struct {
-	net.Conn
-	before func(method string)
-}
-
-func (c hookedConn) Read(p []byte) (int, error)  { c.before("Read"); return c.Conn.Read(p) }
-func (c hookedConn) Write(p []byte) (int, error) { c.before("Write"); return c.Conn.Write(p) }
-func (c hookedConn) Close() error {
-	defer c.Conn.Close()
-	c.before("Close")
-	return nil
-}
-
 func hooked(dial dialFunc, before func(method string)) dialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		before("dial")
@@ -68,7 +42,7 @@ func hooked(dial dialFunc, before func(method string)) dialFunc {
 		if err != nil {
 			return nil, err
 		}
-		return hookedConn{c, before}, nil
+		return wiretest.HookedConn{Conn: c, Before: before}, nil
 	}
 }
 
@@ -130,11 +104,11 @@ func testFault(t *testing.T, place string, fault func(), path string, onOurGorou
 	defer cancel()
 	var closes atomic.Int64
 	text := strings.NewReader("data")
-	req := newRequest(t, ctx, "POST", origin+path, readCloser{
-		readerFunc(func(p []byte) (int, error) { at("body.Read"); return text.Read(p) }),
-		closerFunc(func() error { closes.Add(1); at("body.Close"); return nil }),
-	})
-	caller := isolate(func() error { _, err := send(tr, req); return err })
+	req := newRequest(t, ctx, "POST", origin+path, fakeio.ReadCloser(
+		fakeio.ReaderFunc(func(p []byte) (int, error) { at("body.Read"); return text.Read(p) }),
+		fakeio.CloserFunc(func() error { closes.Add(1); at("body.Close"); return nil }),
+	))
+	caller := wait.AsyncRecover(func() error { _, err := send(tr, req); return err })
 
 	time.Sleep(time.Second + moment)
 	if counts := tr.Counts(); counts.Opening+counts.Leased > 0 || onOurGoroutine && len(caller) == 0 {
@@ -162,7 +136,7 @@ func TestPanicOnOneOfOurGoroutinesIsRaisedInTheCaller(t *testing.T) {
 					t.Errorf("recovered %v, want %s", got, place)
 				}
 			}()
-			send(tr, newRequest(t, t.Context(), "GET", origin, readerFunc(func([]byte) (int, error) { at("body.Read"); return 0, io.EOF })))
+			send(tr, newRequest(t, t.Context(), "GET", origin, fakeio.ReaderFunc(func([]byte) (int, error) { at("body.Read"); return 0, io.EOF })))
 		})
 	}
 }
@@ -196,17 +170,17 @@ func TestUploadThatDiesAfterAnEarlyReplyDoesNotPoolItsConnection(t *testing.T) {
 			})
 			tr := newTransport(t, silkpool.Config{})
 			replied, bodyClosed := make(chan struct{}), make(chan struct{})
-			req := newRequest(t, t.Context(), "POST", server.URL, readCloser{
-				readerFunc(func([]byte) (int, error) { <-replied; fault(); return 0, nil }),
-				closerFunc(func() error { close(bodyClosed); return nil }),
-			})
+			req := newRequest(t, t.Context(), "POST", server.URL, fakeio.ReadCloser(
+				fakeio.ReaderFunc(func([]byte) (int, error) { <-replied; fault(); return 0, nil }),
+				fakeio.CloserFunc(func() error { close(bodyClosed); return nil }),
+			))
 			req.ContentLength = 1000
 			resp, err := tr.RoundTrip(req)
 			if err != nil {
 				t.Fatal(err)
 			}
 			close(replied)
-			<-bodyClosed
+			wait.Receive(t, bodyClosed)
 			close(finish)
 			io.ReadAll(resp.Body)
 			wantCounts(t, tr, 0, 0, 0)
@@ -220,7 +194,7 @@ func TestBodyWhoseCloseBlocksDoesNotHoldAnEarlyFailure(t *testing.T) {
 		defer start(t, t.Context(), full, origin).Body.Close()
 		for want, tr := range map[error]*silkpool.Transport{silkpool.ErrPoolFull: full, silkpool.ErrInvalidConfig: silkpool.New(silkpool.Config{MaxTotal: -1})} {
 			began := time.Now()
-			_, err := tr.RoundTrip(newRequest(t, t.Context(), "POST", origin, readCloser{zeros{}, closerFunc(func() error { time.Sleep(time.Hour); return nil })}))
+			_, err := tr.RoundTrip(newRequest(t, t.Context(), "POST", origin, fakeio.ReadCloser(fakeio.Zeros{}, fakeio.CloserFunc(func() error { time.Sleep(time.Hour); return nil }))))
 			if !errors.Is(err, want) || time.Since(began) > moment {
 				t.Errorf("got %v after %v", err, time.Since(began))
 			}
@@ -288,7 +262,8 @@ func TestCloseDoesNotWaitForAnObserverThatBlocks(t *testing.T) {
 		tr, began := newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)}), time.Now()
 		getOK(t, tr, origin)
 		hookTelemetry(t, tr, func(string) { time.Sleep(time.Hour) })
-		if tr.Close(); time.Since(began) > 100*time.Millisecond {
+		tr.Close()
+		if time.Since(began) > 100*time.Millisecond {
 			t.Errorf("Close took %v", time.Since(began))
 		}
 		time.Sleep(2 * time.Hour)
@@ -307,7 +282,8 @@ func TestShutdownAwaitsTheCloseOfWhatItAborts(t *testing.T) {
 		defer start(t, t.Context(), tr, origin).Body.Close()
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
-		if tr.Shutdown(ended); !finished.Load() || tr.Counts().Total != 0 {
+		tr.Shutdown(ended)
+		if !finished.Load() || tr.Counts().Total != 0 {
 			t.Errorf("Shutdown left %+v", tr.Counts())
 		}
 	})
@@ -331,8 +307,8 @@ func TestObserverThatPanicsAtAnUpgradeLosesNoSocket(t *testing.T) {
 	})
 	req := newRequest(t, t.Context(), "GET", server.URL, nil)
 	askUpgrade(req)
-	isolate(func() error { _, err := tr.RoundTrip(req); return err })
-	<-hungUp
+	wait.AsyncRecover(func() error { _, err := tr.RoundTrip(req); return err })
+	wait.Receive(t, hungUp)
 	runtime.KeepAlive(&dialled)
 }
 
@@ -361,7 +337,8 @@ func TestCallbacksMayUseTheTransportAndTheBody(t *testing.T) {
 			if got, _ := io.ReadAll(resp.Body); string(got) != "abcd" {
 				t.Errorf("from %s: body %q", place, got)
 			}
-			if synctest.Wait(); !spent.Load() {
+			synctest.Wait()
+			if !spent.Load() {
 				t.Errorf("%s never ran", place)
 			}
 			wantCounts(t, tr, 0, 0, 0)

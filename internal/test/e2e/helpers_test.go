@@ -4,12 +4,9 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,7 +19,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/pool"
 )
@@ -110,16 +109,6 @@ func wantClosed(t *testing.T, tr *silkpool.Transport, want closed) {
 	}
 }
 
-// until spins for what gives no event, such as the work of the garbage collector.
-func until(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !done(); runtime.Gosched() {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // sendThenHold answers one request with text and keeps the connection open.
 func sendThenHold(text string) func(*wiretest.Conn) {
 	return func(c *wiretest.Conn) {
@@ -192,39 +181,13 @@ func newStuckDialer(t *testing.T) *stuckDialer {
 	return d
 }
 
-// trackedBody is a streamed request body that counts its closes.
-type trackedBody struct {
-	io.Reader
-	closes atomic.Int64
-}
-
-func newTrackedBody(text string) *trackedBody { return &trackedBody{Reader: strings.NewReader(text)} }
-
-func (b *trackedBody) Close() error {
-	b.closes.Add(1)
-	if closer, ok := b.Reader.(io.Closer); ok {
-		return closer.Close()
-	}
-	return nil
-}
-
-// zeros is an endless body.
-type zeros struct{}
-
-func (zeros) Read(p []byte) (int, error) {
-	clear(p)
-	return len(p), nil
-}
-
-// async runs f on a goroutine and returns where its error will arrive.
-func async(f func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- f() }()
-	return result
+// streamedBody returns a request body of unknown length that counts its closes.
+func streamedBody(text string) *fakeio.CountedBody {
+	return &fakeio.CountedBody{Reader: strings.NewReader(text)}
 }
 
 func sendAsync(tr http.RoundTripper, req *http.Request) <-chan error {
-	return async(func() error {
+	return wait.Async(func() error {
 		_, err := send(tr, req)
 		return err
 	})
@@ -253,40 +216,5 @@ func beginTLS(c *wiretest.Conn) {
 func awaitClosed(t *testing.T, c net.Conn) {
 	t.Helper()
 	raw, err := c.(syscall.Conn).SyscallConn()
-	until(t, "the socket is closed", func() bool { return err != nil || raw.Control(func(uintptr) {}) != nil })
-}
-
-// panicked is the value of a panic, as text.
-type panicked string
-
-func (p panicked) Error() string { return "panic: " + string(p) }
-
-var errExited = errors.New("the goroutine exited")
-
-// isolate is async for an f that may panic or call runtime.Goexit.
-func isolate(f func() error) <-chan error {
-	result := make(chan error, 1)
-	go func() {
-		err := errExited
-		defer func() {
-			if value := recover(); value != nil {
-				err = panicked(fmt.Sprint(value))
-			}
-			result <- err
-		}()
-		err = f()
-	}()
-	return result
-}
-
-// receive fails the test if nothing comes.
-func receive[T any](t *testing.T, ch <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-ch:
-		return value
-	case <-time.After(30 * time.Second):
-		t.Fatal("gave up waiting")
-		panic("unreachable")
-	}
+	wait.Until(t, "the socket is closed", func() bool { return err != nil || raw.Control(func(uintptr) {}) != nil })
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -127,7 +128,7 @@ func testKeyUpdate(t *testing.T, configure func(dialFunc) silkpool.Config, serve
 		dialled <- c
 		return c, err
 	}))
-	err := receive(t, sendAsync(tr, newRequest(t, t.Context(), "GET", "https://origin.test", nil)))
+	err := wait.Receive(t, sendAsync(tr, newRequest(t, t.Context(), "GET", "https://origin.test", nil)))
 	if len(otherCipher) > 0 {
 		t.Skip("this machine does not choose AES-GCM")
 	}
@@ -138,7 +139,7 @@ func testKeyUpdate(t *testing.T, configure func(dialFunc) silkpool.Config, serve
 		getOK(t, tr, "https://origin.test")
 		wantClosed(t, tr, nil)
 	}
-	if err := receive(t, async(func() error { return tr.Shutdown(t.Context()) })); err != nil {
+	if err := wait.Receive(t, wait.Async(func() error { return tr.Shutdown(t.Context()) })); err != nil {
 		t.Error(err)
 	}
 }

@@ -14,20 +14,13 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
-
 func logTo(onLine func(string)) *slog.Logger {
-	return slog.New(slog.NewTextHandler(writerFunc(func(p []byte) (int, error) { onLine(string(p)); return len(p), nil }), nil))
-}
-
-func collectUntil(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	until(t, what, func() bool { runtime.GC(); return done() })
+	return slog.New(slog.NewTextHandler(fakeio.WriterFunc(func(p []byte) (int, error) { onLine(string(p)); return len(p), nil }), nil))
 }
 
 func leakOne(t *testing.T, tr http.RoundTripper, req *http.Request) {
@@ -50,8 +43,8 @@ func TestLeakIsLoggedAfterItsRefundWithItsStackAndNoSecret(t *testing.T) {
 		req := newRequest(t, t.Context(), "PUT", "http://user:secret@"+server.Addr+"/orders?token=secret#secret", nil)
 		req.URL.Opaque = opaque
 		leakOne(t, tr, req)
-		collectUntil(t, "the leak is logged", func() bool { return len(lines) > 0 })
-		line := <-lines
+		wait.UntilCollected(t, "the leak is logged", func() bool { return len(lines) > 0 })
+		line := wait.Receive(t, lines)
 		if !strings.Contains(line, "level=WARN") || !strings.Contains(line, "method=PUT origin="+server.URL+" path=/orders stack=") ||
 			!strings.Contains(line, "e2e.leakOne") || strings.Contains(line, "secret") {
 			t.Errorf("logged %s", line)
@@ -64,9 +57,9 @@ func TestBodyDroppedAfterItsContextEndedIsStillALeak(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	resp := start(t, ctx, tr, wiretest.Serve(t, sendThenHold(halfSent)).URL)
 	cancel()
-	until(t, "the slot is free", func() bool { return tr.Counts().Total == 0 })
+	wait.Until(t, "the slot is free", func() bool { return tr.Counts().Total == 0 })
 	runtime.KeepAlive(resp)
-	collectUntil(t, "the leak is counted", func() bool { return tr.Stats().Leaked == 1 })
+	wait.UntilCollected(t, "the leak is counted", func() bool { return tr.Stats().Leaked == 1 })
 	wantClosed(t, tr, closed{"canceled": 1})
 }
 
@@ -84,8 +77,9 @@ func TestBodyThatWasClosedOrReadToAnEndIsNoLeak(t *testing.T) {
 		defer cancel()
 		end(start(t, ctx, tr, url).Body, cancel)
 	}
-	collectUntil(t, "the last is reclaimed", func() bool { return tr.Counts().Leased == 0 })
-	if runtime.GC(); tr.Stats().Leaked != 1 {
+	wait.UntilCollected(t, "the last is reclaimed", func() bool { return tr.Counts().Leased == 0 })
+	runtime.GC()
+	if tr.Stats().Leaked != 1 {
 		t.Errorf("%+v", tr.Stats())
 	}
 }
@@ -96,7 +90,7 @@ func TestLoggerThatBlocksOrPanicsHoldsUpNoOtherLeak(t *testing.T) {
 		tr := newTransport(t, silkpool.Config{Logger: logTo(fault)})
 		for leaks := range uint64(3) {
 			leakOne(t, tr, newRequest(t, t.Context(), "GET", server.URL, nil))
-			collectUntil(t, "the leak is counted", func() bool { return tr.Stats().Leaked == leaks+1 })
+			wait.UntilCollected(t, "the leak is counted", func() bool { return tr.Stats().Leaked == leaks+1 })
 		}
 	}
 }
@@ -106,7 +100,7 @@ func TestProfileShowsWhoHoldsEachSlotFromReservationToRefund(t *testing.T) {
 		d := firstIsStuck()
 		opening := newTransport(t, silkpool.Config{TrackCallers: true, DialContext: d.dial})
 		leased := newTransport(t, silkpool.Config{TrackCallers: true, MaxTotal: 1, DialContext: pipeTo(sendThenHold(halfSent))})
-		stuck := async(func() error { return getWithin(t, opening, origin, time.Second) })
+		stuck := wait.Async(func() error { return getWithin(t, opening, origin, time.Second) })
 		resp := start(t, t.Context(), leased, origin)
 		get(t, leased, origin) // refused
 		synctest.Wait()
@@ -119,7 +113,8 @@ func TestProfileShowsWhoHoldsEachSlotFromReservationToRefund(t *testing.T) {
 		}
 		<-stuck
 		resp.Body.Close()
-		if getOK(t, opening, origin); profile.Count() != 0 {
+		getOK(t, opening, origin)
+		if profile.Count() != 0 {
 			t.Errorf("%d entries are left", profile.Count())
 		}
 	})
@@ -134,7 +129,8 @@ func TestRefusalSaysWhetherAnybodyReadsTheOldestResponse(t *testing.T) {
 			tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: pipeTo(sendThenHold(c.reply))})
 			ctx, cancel := context.WithCancel(t.Context())
 			go func() {
-				if resp, _ := tr.RoundTrip(newRequest(t, ctx, "GET", origin, nil)); c.read {
+				resp, _ := tr.RoundTrip(newRequest(t, ctx, "GET", origin, nil))
+				if c.read {
 					io.ReadAll(resp.Body)
 				}
 			}()

@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/pool"
 )
@@ -41,7 +42,7 @@ func TestBoundedUnderMoreCallersThanSlots(t *testing.T) {
 			}
 		})
 	}
-	callers.Wait()
+	wait.Group(t, &callers)
 	if sockets, slots := m.peak.Load(), tr.Stats().Peak; sockets > 3 || slots > 3 || sockets == 0 {
 		t.Errorf("peak of %d sockets and %d slots, want 1 to 3", sockets, slots)
 	}
@@ -59,7 +60,7 @@ func TestFullPoolRefusesAtOnceWithoutDialling(t *testing.T) {
 		"MaxPerOrigin": {Origin: a.URL, Limit: pool.LimitPerOrigin, Max: 2, Leased: 2, OldestOrigin: a.URL, OldestUnread: true},
 		"MaxTotal":     {Origin: b.URL, Limit: pool.LimitTotal, Max: 3, Leased: 3, OldestOrigin: a.URL, OldestUnread: true},
 	} {
-		body := newTrackedBody("x")
+		body := streamedBody("x")
 		_, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", want.Origin+"/?token=secret", body))
 		got, ok := errors.AsType[*silkpool.PoolFullError](err)
 		if !ok || !errors.Is(err, silkpool.ErrPoolFull) || isTimeout(err) {
@@ -71,8 +72,8 @@ func TestFullPoolRefusesAtOnceWithoutDialling(t *testing.T) {
 		if text := err.Error(); !strings.Contains(text, field) || strings.Contains(text, "secret") {
 			t.Errorf("text = %q, want it to name %s and no more of the URL", text, field)
 		}
-		if body.closes.Load() != 1 {
-			t.Errorf("body closed %d times", body.closes.Load())
+		if body.Closes.Load() != 1 {
+			t.Errorf("body closed %d times", body.Closes.Load())
 		}
 	}
 	if stats := tr.Stats(); m.dials.Load() != 3 || stats.RefusedTotal != 1 || stats.RefusedPerOrigin != 1 {
@@ -298,7 +299,8 @@ func TestSlowCloseOfACancelledRequestBreaksNeitherItsDeadlineNorTheBound(t *test
 			}
 		}
 		time.Sleep(time.Second)
-		if synctest.Wait(); g.peak != 1 || g.closes < 2 {
+		synctest.Wait()
+		if g.peak != 1 || g.closes < 2 {
 			t.Errorf("%d sockets at once, and %d closes", g.peak, g.closes)
 		}
 	})
@@ -318,11 +320,13 @@ func TestManySlowClosesHoldNeitherAFailedRequestNorShutdown(t *testing.T) {
 			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: g.dial})
 			tr.Warm(t.Context(), origin, 200)
 			began := time.Now()
-			if closeMany(t, tr); time.Since(began) > 150*time.Millisecond {
+			closeMany(t, tr)
+			if time.Since(began) > 150*time.Millisecond {
 				t.Errorf("%s took %v", name, time.Since(began))
 			}
 			time.Sleep(time.Minute)
-			if synctest.Wait(); g.closes != 200 {
+			synctest.Wait()
+			if g.closes != 200 {
 				t.Errorf("%s closed %d", name, g.closes)
 			}
 		})

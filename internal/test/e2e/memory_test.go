@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -42,13 +43,13 @@ func TestGibibyteTransfersStream(t *testing.T) {
 		for req := c.Head(); req != nil; req = c.Head() {
 			uploaded, _ := io.Copy(io.Discard, req.Body)
 			c.Send(fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n", size-uploaded))
-			io.CopyN(c.Conn, zeros{}, size-uploaded)
+			io.CopyN(c.Conn, fakeio.Zeros{}, size-uploaded)
 		}
 	})
 	tr := newTransport(t, silkpool.Config{})
 	for name, upload := range map[string]int64{"download": 0, "upload": size} {
 		allocated := allocatedBy(func() {
-			resp, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", server.URL, io.LimitReader(zeros{}, upload)))
+			resp, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", server.URL, io.LimitReader(fakeio.Zeros{}, upload)))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -56,7 +57,8 @@ func TestGibibyteTransfersStream(t *testing.T) {
 				t.Errorf("%s: read %d bytes, %v", name, n, err)
 			}
 		})
-		if t.Logf("%s allocated %d KiB", name, allocated>>10); allocated > 4<<20 {
+		t.Logf("%s allocated %d KiB", name, allocated>>10)
+		if allocated > 4<<20 {
 			t.Error("want under 4 MiB")
 		}
 	}
@@ -78,7 +80,8 @@ func TestHeapDoesNotGrowWithOrigins(t *testing.T) {
 		return liveHeap()
 	}
 	few, many := heapAfter(0, 10_000), heapAfter(10_000, 100_000)
-	if t.Logf("heap of %d KiB after 10,000 origins, %d KiB after 100,000", few>>10, many>>10); many > few+few/10 {
+	t.Logf("heap of %d KiB after 10,000 origins, %d KiB after 100,000", few>>10, many>>10)
+	if many > few+few/10 {
 		t.Error("want growth within 10%")
 	}
 }
@@ -108,7 +111,8 @@ func TestSmallGetAllocations(t *testing.T) {
 			resp.Body.Read(buf)
 			resp.Body.Close()
 		})
-		if t.Logf("%v allocations", got); got > most {
+		t.Logf("%v allocations", got)
+		if got > most {
 			t.Errorf("want at most %v", most)
 		}
 	}
@@ -141,7 +145,8 @@ func TestHeapDoesNotGrowWithPartitions(t *testing.T) {
 		return liveHeap()
 	}
 	few, many := heapAfter(0, 100_000), heapAfter(100_000, 1_000_000)
-	if t.Logf("heap of %d KiB after 100,000 partitions, %d KiB after 1,000,000", few>>10, many>>10); many > few+few/10 {
+	t.Logf("heap of %d KiB after 100,000 partitions, %d KiB after 1,000,000", few>>10, many>>10)
+	if many > few+few/10 {
 		t.Error("want growth within 10%")
 	}
 }

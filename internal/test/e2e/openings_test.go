@@ -83,7 +83,8 @@ func TestWithSlotsToSpareOneStuckHandshakeFailsOneRequest(t *testing.T) {
 		time.Sleep(29*time.Second - 1)
 		wantCounts(t, tr, 1, 0, 1)
 		time.Sleep(2 * time.Nanosecond)
-		if wantCounts(t, tr, 0, 0, 1); tr.Stats().OpenFailed != 1 {
+		wantCounts(t, tr, 0, 0, 1)
+		if tr.Stats().OpenFailed != 1 {
 			t.Errorf("%+v", tr.Stats())
 		}
 	})
@@ -106,7 +107,8 @@ func TestAbandonedOpeningGivesWayAtEveryLimit(t *testing.T) {
 			send(tr, newRequest(t, ctx, "GET", origin, nil))
 			wantCounts(t, tr, 1, 0, 0)
 			_, err := send(tr, newRequest(t, silkpool.WithPartition(t.Context(), c.partition), "GET", c.url, nil))
-			if synctest.Wait(); err != nil || d.canceled.Load() != 1 {
+			synctest.Wait()
+			if err != nil || d.canceled.Load() != 1 {
 				t.Errorf("%s: %v, with %d dials cancelled", name, err, d.canceled.Load())
 			}
 			wantCounts(t, tr, 0, 0, 1)
@@ -131,10 +133,12 @@ func TestOpeningIsNotFinishedForAPoolThatWouldNotKeepIt(t *testing.T) {
 			if c.during != nil {
 				time.AfterFunc(time.Millisecond, func() { c.during(tr) })
 			}
-			if getWithin(t, tr, origin, time.Second); c.after != nil {
+			getWithin(t, tr, origin, time.Second)
+			if c.after != nil {
 				c.after(tr)
 			}
-			if synctest.Wait(); tr.Counts().Total != 0 || d.canceled.Load() != 1 {
+			synctest.Wait()
+			if tr.Counts().Total != 0 || d.canceled.Load() != 1 {
 				t.Errorf("%s: %+v, with %d dials cancelled", name, tr.Counts(), d.canceled.Load())
 			}
 		})
@@ -158,7 +162,8 @@ func TestFinishedOpeningIdlesLikeAnyConnection(t *testing.T) {
 		getWithin(t, tr, origin, time.Millisecond)
 		time.Sleep(time.Minute)
 		early := tr.Collect()
-		if time.Sleep(time.Second); early != 0 || tr.Collect() != 1 {
+		time.Sleep(time.Second)
+		if early != 0 || tr.Collect() != 1 {
 			t.Errorf("collected %d early, leaving %+v", early, tr.Counts())
 		}
 	})

@@ -17,6 +17,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/pool"
 )
@@ -78,7 +79,8 @@ func TestNoRequestArrivesUnderAnotherPartitionsCertificate(t *testing.T) {
 				if name := state.PeerCertificates[0].Subject.CommonName; "/"+name != req.URL.Path {
 					t.Errorf("%s arrived under the certificate of %s", req.URL.Path, name)
 				}
-				if c.Send(wiretest.OK); state.DidResume {
+				c.Send(wiretest.OK)
+				if state.DidResume {
 					resumed.Add(1)
 				}
 			}
@@ -102,7 +104,8 @@ func TestNoRequestArrivesUnderAnotherPartitionsCertificate(t *testing.T) {
 				}
 			})
 		}
-		if callers.Wait(); resumed.Load() == 0 || tr.Stats().Reused == 0 {
+		wait.Group(t, &callers)
+		if resumed.Load() == 0 || tr.Stats().Reused == 0 {
 			t.Errorf("%d requests on resumed sessions, %+v", resumed.Load(), tr.Stats())
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -52,13 +53,13 @@ func TestWorkersAtTheLimitAreNeitherRefusedNorTooManyDuringReconfigure(t *testin
 	}
 	for range 50 {
 		for range 2 * workers {
-			receive(t, served)
+			wait.Receive(t, served)
 		}
 		reconfigure(t, tr, cfg)
 		tr.Collect()
 	}
 	stop()
-	running.Wait()
+	wait.Group(t, &running)
 	if m.peak.Load() > workers || m.dials.Load() < 50 {
 		t.Errorf("%d connections at once, of %d", m.peak.Load(), m.dials.Load())
 	}
@@ -199,6 +200,6 @@ func TestOldConfigIsCollected(t *testing.T) {
 	tr := newTransport(t, silkpool.Config{DialContext: dialer.DialContext, FinishOpenings: true, Origins: origins{server.URL: {MaxPerOrigin: 2}}})
 	getOK(t, tr, server.URL)
 	reconfigure(t, tr, silkpool.Config{})
-	collectUntil(t, "the old dialer is collected", func() bool { return old.Value() == nil })
+	wait.UntilCollected(t, "the old dialer is collected", func() bool { return old.Value() == nil })
 	runtime.KeepAlive(tr)
 }

@@ -16,6 +16,8 @@ import (
 	"weak"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -70,12 +72,12 @@ func TestBodyThatEmbedsAReaderIsReadThroughItsOwnRead(t *testing.T) {
 
 func TestBodyThatFailsAfterItsLastDeclaredByteLeavesTheResponseWhole(t *testing.T) {
 	failure := errors.New("too late")
-	fails := closerFunc(func() error { return failure })
-	followedBy := func(last readerFunc) io.Reader { return io.MultiReader(strings.NewReader("data"), last) }
+	fails := fakeio.CloserFunc(func() error { return failure })
+	followedBy := func(last fakeio.ReaderFunc) io.Reader { return io.MultiReader(strings.NewReader("data"), last) }
 	for name, body := range map[string]func() io.Reader{
 		"an error":          func() io.Reader { return followedBy(iotest.ErrReader(failure).Read) },
 		"one with the data": func() io.Reader { return iotest.DataErrReader(followedBy(iotest.ErrReader(failure).Read)) },
-		"an error of Close": func() io.Reader { return readCloser{strings.NewReader("data"), fails} },
+		"an error of Close": func() io.Reader { return fakeio.ReadCloser(strings.NewReader("data"), fails) },
 		"Goexit":            func() io.Reader { return followedBy(func([]byte) (int, error) { runtime.Goexit(); return 0, nil }) },
 		"no EOF": func() io.Reader {
 			return followedBy(func([]byte) (int, error) { time.Sleep(time.Hour); return 0, io.EOF })
@@ -118,7 +120,7 @@ func TestKeptHeaderDoesNotKeepTheRequest(t *testing.T) {
 			header := resp.Header
 			resp.Body.Close()
 			cancel()
-			until(t, "the request is collected", func() bool { runtime.GC(); return gone.Value() == nil })
+			wait.UntilCollected(t, "the request is collected", func() bool { return gone.Value() == nil })
 			runtime.KeepAlive(header)
 		}
 	}

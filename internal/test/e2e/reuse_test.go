@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"path/filepath"
 	"runtime/pprof"
 	"strconv"
 	"strings"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -70,7 +70,7 @@ func TestEachReasonAgainstReuse(t *testing.T) {
 			resp.Body.Close()
 			wantCounts(t, tr, 0, 0, 0)
 			wantClosed(t, tr, closed{tt.reason: 1})
-			<-hungUp
+			wait.Receive(t, hungUp)
 		})
 	}
 }
@@ -137,11 +137,8 @@ func (k connKind) serve(t *testing.T, m *meter, script func(*wiretest.Conn)) (cf
 		cfg.DialContext = m.dial
 	}
 	if k.unix {
-		path := filepath.Join(t.TempDir(), "s")
-		ln, err := net.Listen("unix", path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		ln := wiretest.ListenUnix(t)
+		path := ln.Addr().String()
 		wiretest.ServeOn(t, ln, nil, script)
 		return silkpool.Config{UnixSockets: map[string]string{"daemon": path}}, "http://Daemon/"
 	}
@@ -168,7 +165,7 @@ func TestConnectionThatSpokeOrClosedWhileIdleIsPassedOver(t *testing.T) {
 			return newRequest(t, context.Background(), "GET", url, nil)
 		},
 		"upload": func(t *testing.T, url string) *http.Request {
-			return newRequest(t, context.Background(), "POST", url, newTrackedBody("x"))
+			return newRequest(t, context.Background(), "POST", url, streamedBody("x"))
 		},
 		"traced": func(t *testing.T, url string) *http.Request {
 			trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
@@ -208,9 +205,9 @@ func testPassedOver(t *testing.T, kind connKind, mischief func(*wiretest.Conn), 
 	tr := newTransport(t, cfg)
 	getOK(t, tr, url)
 	close(idle)
-	<-spoilt
+	wait.Receive(t, spoilt)
 	if kind.parksRead() {
-		<-hungUp
+		wait.Receive(t, hungUp)
 	}
 	if body, err := send(tr, request(t, url)); body != "ok" || err != nil {
 		t.Errorf("second response = %q, %v", body, err)
@@ -231,7 +228,8 @@ func TestBytesHiddenInsideTLSAreFound(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, url := connKind{secure: true}.serve(t, nil, func(c *wiretest.Conn) {
-				for raw := c.Raw.(*corkedConn); c.Request() != nil; {
+				raw := c.Raw.(*corkedConn)
+				for c.Request() != nil {
 					raw.together(func() {
 						c.Send(wiretest.OK)
 						c.Send(impostor)
@@ -294,7 +292,7 @@ func TestSoundConnectionIsReused(t *testing.T) {
 		t.Run(kind.name, func(t *testing.T) {
 			cfg, url := kind.serve(t, new(meter), wiretest.Reply(wiretest.OK))
 			tr := newTransport(t, cfg)
-			for _, body := range []io.Reader{nil, nil, strings.NewReader("small"), newTrackedBody("streamed"), bytes.NewReader(make([]byte, 1<<20)), nil} {
+			for _, body := range []io.Reader{nil, nil, strings.NewReader("small"), streamedBody("streamed"), bytes.NewReader(make([]byte, 1<<20)), nil} {
 				if got, err := send(tr, newRequest(t, context.Background(), "POST", url, body)); got != "ok" || err != nil {
 					t.Fatalf("response = %q, %v", got, err)
 				}
@@ -356,7 +354,7 @@ func TestIdleConnectionsTakeNoGoroutine(t *testing.T) {
 					t.Error("the profile does not show labels")
 				}
 			})
-			until(t, "no goroutine is ours", func() bool { return !goroutineHasLabel(t.Name()) })
+			wait.Until(t, "no goroutine is ours", func() bool { return !goroutineHasLabel(t.Name()) })
 			wantCounts(t, tr, 0, 0, 1)
 		})
 	}

@@ -15,7 +15,9 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -31,7 +33,8 @@ func skipUnlessKernelIsAsked(t *testing.T) {
 }
 
 // allAtOnce is for subtests that mostly wait. t.Parallel would run only one for each CPU.
-func allAtOnce(t *testing.T) (run func(name string, subtest func(*testing.T)), wait func()) {
+// waitForAll needs no limit, since every wait in a subtest has one.
+func allAtOnce(t *testing.T) (run func(name string, subtest func(*testing.T)), waitForAll func()) {
 	var running sync.WaitGroup
 	return func(name string, subtest func(*testing.T)) { running.Go(func() { t.Run(name, subtest) }) }, running.Wait
 }
@@ -101,7 +104,7 @@ func (s *silentServer) warmAndSilence(t *testing.T, tr *silkpool.Transport, n in
 		t.Fatal(err)
 	}
 	for range n {
-		last = receive(t, s.accepted).Raw.(*net.TCPConn)
+		last = wait.Receive(t, s.accepted).Raw.(*net.TCPConn)
 		if err := wiretest.Silence(last); err != nil {
 			t.Fatal(err)
 		}
@@ -117,7 +120,7 @@ func TestFailedRequestNeverArrivesLater(t *testing.T) {
 		return func(t *testing.T, tr *silkpool.Transport, url string) error {
 			ctx, cancel := context.WithTimeout(t.Context(), lossTime)
 			defer cancel()
-			return receive(t, sendAsync(tr, post(t, ctx, url, size)))
+			return wait.Receive(t, sendAsync(tr, post(t, ctx, url, size)))
 		}
 	}
 	endings := map[string]func(*testing.T, *silkpool.Transport, string) error{
@@ -128,19 +131,19 @@ func TestFailedRequestNeverArrivesLater(t *testing.T) {
 			return err
 		},
 		"ResponseHeaderTimeout": func(t *testing.T, tr *silkpool.Transport, url string) error {
-			return receive(t, sendAsync(tr, post(t, t.Context(), url, 10)))
+			return wait.Receive(t, sendAsync(tr, post(t, t.Context(), url, 10)))
 		},
 		"Shutdown": func(t *testing.T, tr *silkpool.Transport, url string) error {
 			result := sendAsync(tr, post(t, t.Context(), url, 10))
-			until(t, "the request has its connection", func() bool { return tr.Counts().Leased == 1 })
+			wait.Until(t, "the request has its connection", func() bool { return tr.Counts().Leased == 1 })
 			ctx, cancel := context.WithTimeout(t.Context(), lossTime/3)
 			defer cancel()
 			tr.Shutdown(ctx)
-			return receive(t, result)
+			return wait.Receive(t, result)
 		},
 	}
-	run, wait := allAtOnce(t)
-	defer wait()
+	run, waitForAll := allAtOnce(t)
+	defer waitForAll()
 	for how, fail := range endings {
 		for name, r := range routes() {
 			run(how+" "+name, func(t *testing.T) {
@@ -154,7 +157,7 @@ func TestFailedRequestNeverArrivesLater(t *testing.T) {
 				// A socket that is gone answers a FIN with a reset. One that lingers sends the POST again.
 				wiretest.Resume(serverEnd)
 				serverEnd.CloseWrite()
-				if err := receive(t, server.ends); !errors.Is(err, syscall.ECONNRESET) {
+				if err := wait.Receive(t, server.ends); !errors.Is(err, syscall.ECONNRESET) {
 					t.Errorf("the server's read gave %v, want a reset in place of the request", err)
 				}
 			})
@@ -164,8 +167,8 @@ func TestFailedRequestNeverArrivesLater(t *testing.T) {
 
 func TestOneLostRequestClosesTheOtherDeadConnections(t *testing.T) {
 	skipUnlessKernelIsAsked(t)
-	run, wait := allAtOnce(t)
-	defer wait()
+	run, waitForAll := allAtOnce(t)
+	defer waitForAll()
 	for name, r := range routes() {
 		run(name, func(t *testing.T) {
 			server := r.serve(t)
@@ -187,8 +190,8 @@ func TestOneLostRequestClosesTheOtherDeadConnections(t *testing.T) {
 
 func TestSlowServerGetsAFINAndCostsNoIdleConnection(t *testing.T) {
 	skipUnlessKernelIsAsked(t)
-	run, wait := allAtOnce(t)
-	defer wait()
+	run, waitForAll := allAtOnce(t)
+	defer waitForAll()
 	for _, kind := range connKinds {
 		run(kind.name, func(t *testing.T) {
 			ends := make(chan error, 3)
@@ -204,7 +207,7 @@ func TestSlowServerGetsAFINAndCostsNoIdleConnection(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 			wantClosed(t, tr, closed{"timeout": 1})
-			if err := receive(t, ends); err != nil {
+			if err := wait.Receive(t, ends); err != nil {
 				t.Errorf("the server's read gave %v, want EOF", err)
 			}
 		})
@@ -212,8 +215,8 @@ func TestSlowServerGetsAFINAndCostsNoIdleConnection(t *testing.T) {
 }
 
 func TestServerThatStopsReadingHasLostNothing(t *testing.T) {
-	run, wait := allAtOnce(t)
-	defer wait()
+	run, waitForAll := allAtOnce(t)
+	defer waitForAll()
 	for _, kind := range connKinds {
 		run(kind.name, func(t *testing.T) {
 			cfg, url := kind.serve(t, new(meter), func(c *wiretest.Conn) {
@@ -224,7 +227,7 @@ func TestServerThatStopsReadingHasLostNothing(t *testing.T) {
 			tr.Warm(t.Context(), url, 3)
 			ctx, cancel := context.WithTimeout(t.Context(), 2*lossTime)
 			defer cancel()
-			send(tr, newRequest(t, ctx, "PUT", url, zeros{}))
+			send(tr, newRequest(t, ctx, "PUT", url, fakeio.Zeros{}))
 			wantClosed(t, tr, closed{"timeout": 1})
 		})
 	}
@@ -232,8 +235,8 @@ func TestServerThatStopsReadingHasLostNothing(t *testing.T) {
 
 func TestStallTimeoutEndsARequestThatIsNeverAcknowledged(t *testing.T) {
 	skipUnlessKernelIsAsked(t)
-	run, wait := allAtOnce(t)
-	defer wait()
+	run, waitForAll := allAtOnce(t)
+	defer waitForAll()
 	for name, r := range routes() {
 		run(name, func(t *testing.T) {
 			server := r.serve(t)

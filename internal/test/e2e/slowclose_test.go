@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -60,7 +62,7 @@ func TestRefusalWaitsForNoClose(t *testing.T) {
 		g := gauge{slowness: 10}
 		tr := newTransport(t, silkpool.Config{MaxTotal: 64, MaxIdle: 64, MaxPerOrigin: 32, Origins: origins{origin: {MaxPerOrigin: 1}}, DialContext: g.dial})
 		tr.Warm(t.Context(), "http://other.test", 32)
-		stalled := async(func() error { return getWithin(t, tr, origin+"/stall", time.Hour) })
+		stalled := wait.Async(func() error { return getWithin(t, tr, origin+"/stall", time.Hour) })
 		time.Sleep(30 * time.Second)
 		began := time.Now()
 		if _, err := get(t, tr, origin); !errors.Is(err, silkpool.ErrPoolFull) || time.Since(began) != 0 {
@@ -176,7 +178,7 @@ func TestPanicThatHasBecomeAnErrorStaysOne(t *testing.T) {
 			tr := newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)})
 			ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, old)
 			defer cancel()
-			failingBody := readerFunc(func([]byte) (int, error) { return 0, fmt.Errorf("source: %w", old) })
+			failingBody := fakeio.ReaderFunc(func([]byte) (int, error) { return 0, fmt.Errorf("source: %w", old) })
 			for _, req := range []*http.Request{newRequest(t, ctx, "GET", origin+"/stall", nil), newRequest(t, t.Context(), "POST", origin, failingBody)} {
 				if _, err := send(tr, req); !errors.Is(err, old) {
 					t.Errorf("from %s: got %v", name, err)

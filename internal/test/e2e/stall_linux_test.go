@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -43,7 +45,7 @@ func TestStallTimeoutSeesBytesLeaveTheSendBuffer(t *testing.T) {
 		c.Send(wiretest.OK)
 	})
 	tr := newTransport(t, silkpool.Config{StallTimeout: stall})
-	if got, err := send(tr, newRequest(t, t.Context(), "PUT", server.URL, io.LimitReader(zeros{}, 16<<20))); got != "ok" || err != nil {
+	if got, err := send(tr, newRequest(t, t.Context(), "PUT", server.URL, io.LimitReader(fakeio.Zeros{}, 16<<20))); got != "ok" || err != nil {
 		t.Errorf("response = %q, %v", got, err)
 	}
 }
@@ -69,7 +71,7 @@ func TestStallTimeoutDoesNotCountAPauseOfTheProcess(t *testing.T) {
 			})
 		}
 		fmt.Println("reading")
-		readers.Wait()
+		wait.Group(t, &readers)
 		return
 	}
 	t.Parallel()

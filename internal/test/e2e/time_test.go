@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -75,8 +77,8 @@ func TestMaintainClosesWithinASecondAndEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newTransport(t, silkpool.Config{DialContext: pipeTo(wiretest.Reply(wiretest.OK))})
 		ctx, cancel := context.WithCancel(context.Background())
-		untilCancel := async(func() error { tr.Maintain(ctx); return nil })
-		untilClose := async(func() error { tr.Maintain(context.Background()); return nil })
+		untilCancel := wait.Async(func() error { tr.Maintain(ctx); return nil })
+		untilClose := wait.Async(func() error { tr.Maintain(context.Background()); return nil })
 		time.Sleep(time.Millisecond)
 		getOK(t, tr, "http://origin.test")
 		time.Sleep(31 * time.Second)
@@ -121,7 +123,7 @@ func TestExpectContinueWait(t *testing.T) {
 	for timeout, want := range map[time.Duration]time.Duration{0: time.Second, -1: 0, time.Minute: time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			tr := newTransport(t, silkpool.Config{ExpectContinueTimeout: timeout, DialContext: pipeTo(wiretest.Reply(wiretest.OK))})
-			req := newRequest(t, context.Background(), "PUT", "http://origin.test", newTrackedBody("x"))
+			req := newRequest(t, context.Background(), "PUT", "http://origin.test", streamedBody("x"))
 			req.Header = http.Header{"Expect": {"100-continue"}}
 			began := time.Now()
 			if _, err := send(tr, req); err != nil || time.Since(began) != want {
@@ -151,8 +153,9 @@ func TestStallTimeoutSparesAReplyThatWaitsForAMovingUploadOrForTheCaller(t *test
 	const stall = time.Second
 	slowSource := func() io.Reader {
 		left := 3
-		return readerFunc(func(p []byte) (int, error) {
-			if time.Sleep(10 * stall); left == 0 {
+		return fakeio.ReaderFunc(func(p []byte) (int, error) {
+			time.Sleep(10 * stall)
+			if left == 0 {
 				return 0, io.EOF
 			}
 			left--
@@ -183,7 +186,7 @@ func TestStallTimeoutSparesAnUploadThatWaitsForTheCallerToRead(t *testing.T) {
 			c.Send("HTTP/1.1 200 OK\r\n\r\n")
 			io.Copy(c.Conn, req.Body)
 		})})
-		resp, err := tr.RoundTrip(newRequest(t, t.Context(), "PUT", origin, io.LimitReader(zeros{}, 1<<20)))
+		resp, err := tr.RoundTrip(newRequest(t, t.Context(), "PUT", origin, io.LimitReader(fakeio.Zeros{}, 1<<20)))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -195,7 +198,7 @@ func TestStallTimeoutSparesAnUploadThatWaitsForTheCallerToRead(t *testing.T) {
 }
 
 func TestStallTimeoutEndsASilenceOnTime(t *testing.T) {
-	for want, body := range map[string]io.Reader{"reading the response body": nil, "writing the request": zeros{}} {
+	for want, body := range map[string]io.Reader{"reading the response body": nil, "writing the request": fakeio.Zeros{}} {
 		synctest.Test(t, func(t *testing.T) {
 			tr := newTransport(t, silkpool.Config{StallTimeout: time.Second, DialContext: pipeTo(func(c *wiretest.Conn) {
 				c.Head()
@@ -263,7 +266,7 @@ func TestResponseThatOvertakesTheLastWriteKeepsItsConnection(t *testing.T) {
 func TestRefusalOfAnUploadIsAwaitedOnAPipeThatIsSlowToRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newTransport(t, silkpool.Config{DialContext: lateConn{read: 300 * time.Millisecond}.around(pipeTo(refuseUpload))})
-		if got, err := send(tr, newRequest(t, t.Context(), "POST", origin, zeros{})); got != "no" || err != nil {
+		if got, err := send(tr, newRequest(t, t.Context(), "POST", origin, fakeio.Zeros{})); got != "no" || err != nil {
 			t.Errorf("response = %q, %v", got, err)
 		}
 	})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/pool"
 )
@@ -31,12 +32,12 @@ func TestShutdownLetsExchangesFinish(t *testing.T) {
 	url, sendRest := twoPart(t, halfSent, "cd")
 	tr := newTransport(t, silkpool.Config{})
 	resp := start(t, context.Background(), tr, url)
-	shutdown := async(func() error { return tr.Shutdown(context.Background()) })
-	until(t, "the pool is closed", func() bool { return tr.Counts().Closed })
+	shutdown := wait.Async(func() error { return tr.Shutdown(context.Background()) })
+	wait.Until(t, "the pool is closed", func() bool { return tr.Counts().Closed })
 
-	body := newTrackedBody("x")
-	if _, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", url, body)); err != silkpool.ErrPoolClosed || body.closes.Load() != 1 {
-		t.Errorf("new request: %v, with its body closed %d times", err, body.closes.Load())
+	body := streamedBody("x")
+	if _, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", url, body)); err != silkpool.ErrPoolClosed || body.Closes.Load() != 1 {
+		t.Errorf("new request: %v, with its body closed %d times", err, body.Closes.Load())
 	}
 	if len(shutdown) > 0 {
 		t.Error("Shutdown did not wait")
@@ -45,7 +46,7 @@ func TestShutdownLetsExchangesFinish(t *testing.T) {
 	if got, err := io.ReadAll(resp.Body); string(got) != "abcd" || err != nil {
 		t.Errorf("body = %q, %v", got, err)
 	}
-	if err := <-shutdown; err != nil {
+	if err := wait.Receive(t, shutdown); err != nil {
 		t.Error(err)
 	}
 	wantClosed(t, tr, closed{"pool_closed": 1})
@@ -99,7 +100,7 @@ func TestWarmedTLSConnectionsSurviveSessionTickets(t *testing.T) {
 	}
 	wantCounts(t, tr, 0, 0, 3)
 	for range 3 {
-		<-ticketsSent
+		wait.Receive(t, ticketsSent)
 	}
 	for range 3 {
 		defer start(t, context.Background(), tr, server.URL).Body.Close()
@@ -203,7 +204,7 @@ func TestTLSHooksComeInPairsEvenIfTheRequestGivesUpBetweenThem(t *testing.T) {
 		TLSHandshakeDone:  func(_ tls.ConnectionState, err error) { done <- err },
 	})
 	send(newTransport(t, silkpool.Config{}), newRequest(t, ctx, "GET", wiretest.ServeTLS(t, (*wiretest.Conn).AwaitClose).URL, nil))
-	if err := <-done; err != context.Canceled {
+	if err := wait.Receive(t, done); err != context.Canceled {
 		t.Errorf("TLSHandshakeDone heard %v", err)
 	}
 }

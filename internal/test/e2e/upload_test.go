@@ -20,7 +20,9 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -39,24 +41,25 @@ func TestInvalidRequestFailsBeforeCheckout(t *testing.T) {
 		"invalid Trailer key":         func(r *http.Request) { r.Trailer = http.Header{"Content-Length": nil} },
 	} {
 		tr := newTransport(t, silkpool.Config{})
-		body := newTrackedBody("x")
+		body := streamedBody("x")
 		req := newRequest(t, context.Background(), "POST", "http://"+wiretest.Listen(t).Addr().String(), body)
 		spoil(req)
 		_, err := tr.RoundTrip(req)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("error = %v, want %q", err, want)
 		}
-		if body.closes.Load() != 1 || tr.Stats().Peak != 0 {
-			t.Errorf("%s: body closed %d times, %+v", want, body.closes.Load(), tr.Stats())
+		if body.Closes.Load() != 1 || tr.Stats().Peak != 0 {
+			t.Errorf("%s: body closed %d times, %+v", want, body.Closes.Load(), tr.Stats())
 		}
 	}
 }
 
 func TestEarlyResponseOutranksTheWriteError(t *testing.T) {
+	wiretest.SkipIfResetDiscardsData(t)
 	server := wiretest.Serve(t, refuseUpload)
 	tr := newTransport(t, silkpool.Config{})
 	for range 20 {
-		if got, err := send(tr, newRequest(t, context.Background(), "POST", server.URL, zeros{})); got != "no" || err != nil {
+		if got, err := send(tr, newRequest(t, context.Background(), "POST", server.URL, fakeio.Zeros{})); got != "no" || err != nil {
 			t.Fatalf("response = %q, %v", got, err)
 		}
 	}
@@ -69,7 +72,7 @@ func TestFullDuplex(t *testing.T) {
 		c.Send("HTTP/1.1 200 OK\r\n\r\n")
 		io.Copy(c.Conn, req.Body)
 	})
-	resp, err := newTransport(t, silkpool.Config{}).RoundTrip(newRequest(t, context.Background(), "POST", server.URL, io.LimitReader(zeros{}, size)))
+	resp, err := newTransport(t, silkpool.Config{}).RoundTrip(newRequest(t, context.Background(), "POST", server.URL, io.LimitReader(fakeio.Zeros{}, size)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,10 +85,10 @@ func TestBodyReadErrorComesBackAndBreaksTheUpload(t *testing.T) {
 	accepted := make(chan bool, 1)
 	server := wiretest.Serve(t, func(c *wiretest.Conn) { accepted <- c.Request() != nil })
 	failure := errors.New("disk on fire")
-	body := &trackedBody{Reader: io.MultiReader(strings.NewReader("part"), iotest.ErrReader(failure))}
+	body := &fakeio.CountedBody{Reader: io.MultiReader(strings.NewReader("part"), iotest.ErrReader(failure))}
 	_, err := send(newTransport(t, silkpool.Config{}), newRequest(t, context.Background(), "POST", server.URL, body))
-	if err != failure || body.closes.Load() != 1 || <-accepted {
-		t.Errorf("error = %v after %d closes, or the server took the request for whole", err, body.closes.Load())
+	if err != failure || body.Closes.Load() != 1 || wait.Receive(t, accepted) {
+		t.Errorf("error = %v after %d closes, or the server took the request for whole", err, body.Closes.Load())
 	}
 }
 
@@ -97,10 +100,10 @@ func TestCancelClosesABodyThatIsBlockedInRead(t *testing.T) {
 		c.AwaitClose()
 	})
 	never, _ := io.Pipe()
-	body := &trackedBody{Reader: never}
+	body := &fakeio.CountedBody{Reader: never}
 	tr := newTransport(t, silkpool.Config{})
-	if _, err := send(tr, newRequest(t, ctx, "POST", server.URL, body)); err != context.Canceled || body.closes.Load() != 1 {
-		t.Errorf("error = %v after %d closes", err, body.closes.Load())
+	if _, err := send(tr, newRequest(t, ctx, "POST", server.URL, body)); err != context.Canceled || body.Closes.Load() != 1 {
+		t.Errorf("error = %v after %d closes", err, body.Closes.Load())
 	}
 	wantClosed(t, tr, closed{"canceled": 1})
 }
@@ -132,7 +135,8 @@ type muteConn struct {
 }
 
 func (c *muteConn) Write(p []byte) (int, error) {
-	if c.writesLeft--; c.writesLeft < 0 {
+	c.writesLeft--
+	if c.writesLeft < 0 {
 		return 0, c.err
 	}
 	return c.Conn.Write(p)
@@ -157,7 +161,7 @@ func TestWriteErrorIsReportedIfNoResponseComes(t *testing.T) {
 				return &muteConn{c, tt.writes, tt.err}, err
 			}})
 			getOK(t, tr, server.URL)
-			_, err := send(tr, newRequest(t, context.Background(), "POST", server.URL, newTrackedBody("x")))
+			_, err := send(tr, newRequest(t, context.Background(), "POST", server.URL, streamedBody("x")))
 			if !errors.Is(err, tt.want) || !strings.HasPrefix(err.Error(), tt.text) {
 				t.Errorf("error = %v, want %s", err, tt.text)
 			}
@@ -187,6 +191,7 @@ func refuseUpload(c *wiretest.Conn) {
 
 // The pause comes after the reply's first byte, and lasts until well after the write has failed.
 func TestRefusalOfAnUploadSurvivesAPauseOfTheProcess(t *testing.T) {
+	wiretest.SkipIfResetDiscardsData(t)
 	t.Parallel()
 	for pause, cfg := range map[time.Duration]silkpool.Config{1200 * time.Millisecond: {}, 300 * time.Millisecond: {DialContext: new(meter).dial}} {
 		paused, writeFailed := make(chan struct{}), make(chan struct{})
@@ -198,9 +203,9 @@ func TestRefusalOfAnUploadSurvivesAPauseOfTheProcess(t *testing.T) {
 		})
 		trace := &httptrace.ClientTrace{
 			WroteRequest:         func(httptrace.WroteRequestInfo) { close(writeFailed) },
-			GotFirstResponseByte: func() { close(paused); <-writeFailed; time.Sleep(pause) },
+			GotFirstResponseByte: func() { close(paused); wait.Receive(t, writeFailed); time.Sleep(pause) },
 		}
-		req := newRequest(t, httptrace.WithClientTrace(t.Context(), trace), "POST", server.URL, zeros{})
+		req := newRequest(t, httptrace.WithClientTrace(t.Context(), trace), "POST", server.URL, fakeio.Zeros{})
 		if got, err := send(newTransport(t, cfg), req); got != "no" || err != nil {
 			t.Errorf("after %v: %q, %v", pause, got, err)
 		}
@@ -210,11 +215,8 @@ func TestRefusalOfAnUploadSurvivesAPauseOfTheProcess(t *testing.T) {
 func TestRequestInMemoryThatTheKernelTakesOnlyInPartArrivesWhole(t *testing.T) {
 	content := strings.Repeat("0123456789", 1500)
 	for _, config := range []*tls.Config{nil, testcert.Server()} {
-		path := filepath.Join(t.TempDir(), "s")
-		ln, err := net.Listen("unix", path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		ln := wiretest.ListenUnix(t)
+		path := ln.Addr().String()
 		server := wiretest.ServeOn(t, ln, config, func(c *wiretest.Conn) {
 			for req := c.Head(); req != nil; req = c.Head() {
 				if got, _ := io.ReadAll(req.Body); string(got) == content {
@@ -246,7 +248,7 @@ func TestUnixPeerThatStopsReadingFailsTheUpload(t *testing.T) {
 		io.Copy(io.Discard, c.Raw)
 		<-t.Context().Done()
 	})
-	if _, err := send(newTransport(t, cfg), newRequest(t, t.Context(), "POST", url, zeros{})); !errors.Is(err, syscall.EPIPE) {
+	if _, err := send(newTransport(t, cfg), newRequest(t, t.Context(), "POST", url, fakeio.Zeros{})); !errors.Is(err, syscall.EPIPE) {
 		t.Errorf("error = %v", err)
 	}
 }
@@ -263,7 +265,7 @@ func TestWriteErrorSparesAResponseThatTheCallerReadsSlowly(t *testing.T) {
 			})(ctx, network, addr)
 			return &muteConn{c, 1, failure}, err
 		}})
-		resp, err := tr.RoundTrip(newRequest(t, t.Context(), "POST", origin, zeros{}))
+		resp, err := tr.RoundTrip(newRequest(t, t.Context(), "POST", origin, fakeio.Zeros{}))
 		if err != nil {
 			t.Fatal(err)
 		}

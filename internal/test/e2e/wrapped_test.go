@@ -20,6 +20,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -56,21 +57,22 @@ func TestConnectionWhoseDialersDeadlineHasPassedIsStale(t *testing.T) {
 				dialled := make(chan net.Conn, 2)
 				cfg.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
 					c, err := net.Dial(network, addr)
-					if dialled <- c; kind.wrapped {
+					dialled <- c
+					if kind.wrapped {
 						c = struct{ net.Conn }{c}
 					}
 					return c, err
 				}
 				tr := newTransport(t, cfg)
 				getOK(t, tr, url)
-				first := <-dialled
+				first := wait.Receive(t, dialled)
 				expire(first, time.Now())
 				if which != "write" && kind.parksRead() {
 					awaitClosed(t, first)
 				}
 				var body io.Reader
 				if streamed {
-					body = newTrackedBody("x")
+					body = streamedBody("x")
 				}
 				if got, err := send(tr, newRequest(t, t.Context(), "POST", url, body)); got != "ok" || err != nil {
 					t.Errorf("%s deadline over %s, streamed %v: %q, %v", which, kind.name, streamed, got, err)
@@ -113,7 +115,7 @@ func TestClosingATunnelSaysGoodbyeToTheOriginAndToTheProxy(t *testing.T) {
 	tr := newTransport(t, silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "https", Host: proxy.Addr})})
 	getOK(t, tr, "https://origin.test")
 	tr.CloseIdleConnections()
-	if got := <-clean; got != [2]bool{true, true} {
+	if got := wait.Receive(t, clean); got != [2]bool{true, true} {
 		t.Errorf("close_notify reached the origin and the proxy: %v", got)
 	}
 }
@@ -130,7 +132,8 @@ func TestGoodbyeWaitsForAPeerThatIsALittleSlow(t *testing.T) {
 		tr.Warm(t.Context(), "https://origin.test", 1)
 		tr.Close()
 		time.Sleep(time.Second)
-		if synctest.Wait(); beneath.metEOF {
+		synctest.Wait()
+		if beneath.metEOF {
 			t.Error("no close_notify came")
 		}
 	})
@@ -148,7 +151,8 @@ func TestSessionTicketsDoNotCostADialersOwnSessionOrAWrappedOne(t *testing.T) {
 		serverConfig.ClientAuth = tls.RequestClientCert // so that its tickets follow the handshake
 		serverConfig.VerifyConnection = func(tls.ConnectionState) error { <-warmed; return nil }
 		server := wiretest.ServeOn(t, wiretest.Listen(t), serverConfig, func(c *wiretest.Conn) {
-			if c.Conn.(*tls.Conn).Handshake(); c.N%2 == 1 {
+			c.Conn.(*tls.Conn).Handshake()
+			if c.N%2 == 1 {
 				select {
 				case ticketsSent <- struct{}{}:
 				case <-t.Context().Done():
@@ -159,8 +163,9 @@ func TestSessionTicketsDoNotCostADialersOwnSessionOrAWrappedOne(t *testing.T) {
 		tr := newTransport(t, cfg)
 		tr.Warm(t.Context(), server.URL, 1)
 		close(warmed)
-		<-ticketsSent
-		if getOK(t, tr, server.URL); server.Accepted() != 1 {
+		wait.Receive(t, ticketsSent)
+		getOK(t, tr, server.URL)
+		if server.Accepted() != 1 {
 			t.Errorf("%s: %+v", name, tr.Stats())
 		}
 	}
@@ -215,7 +220,8 @@ func TestBodyDroppedInABubbleIsLeftAloneOutsideIt(t *testing.T) {
 	for range 3 {
 		runtime.GC()
 	}
-	if <-collected; tr.Stats().Leaked != 0 {
+	wait.Receive(t, collected)
+	if tr.Stats().Leaked != 0 {
 		t.Error("it was reclaimed from outside its bubble")
 	}
 }
@@ -325,7 +331,7 @@ func TestLargeDownloadOverAWrapperArrivesWholeAndWhatFollowsItIsNeverMixed(t *te
 					if got, err := get(t, tr, url); got != content.String() || err != nil {
 						t.Fatalf("%s: got %d bytes, %v", kind.name, len(got), err)
 					}
-					receive(t, sent)
+					wait.Receive(t, sent)
 				}
 				if m.dials.Load() != wantDials {
 					t.Errorf("%s: %d dials, want %d", kind.name, m.dials.Load(), wantDials)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 // Resolver returns a resolver whose only name server runs on loopback until the
@@ -45,7 +47,7 @@ func Resolver(t testing.TB, records map[string]string) *net.Resolver {
 	})
 	t.Cleanup(func() {
 		server.Close()
-		serving.Wait()
+		wait.Group(t, &serving)
 	})
 	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		c, err := new(net.Dialer).DialContext(ctx, "udp", server.LocalAddr().String())

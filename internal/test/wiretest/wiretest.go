@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 // OK is a complete, reusable response with the body "ok".
@@ -73,7 +74,7 @@ func ServeOn(t testing.TB, ln net.Listener, config *tls.Config, script func(*Con
 	})
 	t.Cleanup(func() {
 		ln.Close()
-		scripts.Wait()
+		wait.Group(t, &scripts)
 	})
 	return s
 }
