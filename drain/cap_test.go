@@ -47,7 +47,7 @@ func TestABodyOneByteOverTheCapCostsItsConnection(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachWrapping(t, func(t *testing.T, r *rig) {
 				maxBytes := int64(len(body.rest)) - 1
-				if got := r.wantFailure(wait.Context(t, patient), r.get(body), maxBytes, drain.ErrCapReached); got.WireBytes > maxBytes {
+				if got := r.wantFailure(wait.Context(t, longTimeout), r.get(body), maxBytes, drain.ErrCapReached); got.WireBytes > maxBytes {
 					t.Errorf("took %d bytes under a cap of %d", got.WireBytes, maxBytes)
 				}
 				r.wantClosedAs("drain_cap")
@@ -60,7 +60,7 @@ func TestTheCapHoldsAtEveryByteOfChunkFraming(t *testing.T) {
 	body := chunked("", "", "payload")
 	r := newRig(t, silkpool.Config{})
 	for maxBytes := int64(1); maxBytes < int64(len(body.rest)); maxBytes++ {
-		if got := r.wantFailure(wait.Context(t, patient), r.get(body), maxBytes, drain.ErrCapReached); got.WireBytes > maxBytes {
+		if got := r.wantFailure(wait.Context(t, longTimeout), r.get(body), maxBytes, drain.ErrCapReached); got.WireBytes > maxBytes {
 			t.Errorf("took %d bytes under a cap of %d", got.WireBytes, maxBytes)
 		}
 	}
@@ -71,7 +71,7 @@ func TestTheDefaultAndTheLargestCap(t *testing.T) {
 		t.Run(fmt.Sprint(maxBytes), func(t *testing.T) {
 			r := newRig(t, silkpool.Config{})
 			r.wantDrained(r.get(sized("", "", filler(size))), maxBytes, drain.Result{WireBytes: int64(size), Reusable: true})
-			r.wantFailure(wait.Context(t, patient), r.get(sized("", "", filler(size+1))), maxBytes, drain.ErrCapReached)
+			r.wantFailure(wait.Context(t, longTimeout), r.get(sized("", "", filler(size+1))), maxBytes, drain.ErrCapReached)
 		})
 	}
 }
@@ -87,7 +87,7 @@ func TestALengthDeclaredBeyondTheCapFailsWithoutWaiting(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachWrapping(t, func(t *testing.T, r *rig) {
-				if got := r.wantFailure(wait.Context(t, patient), r.get(reply{first: c.first}), 100, drain.ErrCapReached); got.WireBytes != c.taken {
+				if got := r.wantFailure(wait.Context(t, longTimeout), r.get(reply{first: c.first}), 100, drain.ErrCapReached); got.WireBytes != c.taken {
 					t.Errorf("took %d bytes, want %d", got.WireBytes, c.taken)
 				}
 			})
@@ -99,7 +99,7 @@ func TestBytesBufferedButUnreadCount(t *testing.T) {
 	body := sized("", filler(100), filler(50)).afterReading(30)
 	eachWrapping(t, func(t *testing.T, r *rig) {
 		r.wantDrained(r.get(body), 120, drain.Result{WireBytes: 120, Reusable: true})
-		r.wantFailure(wait.Context(t, patient), r.get(body), 119, drain.ErrCapReached)
+		r.wantFailure(wait.Context(t, longTimeout), r.get(body), 119, drain.ErrCapReached)
 	})
 }
 
@@ -115,7 +115,7 @@ func TestAnEndlessBodyStopsAtTheCap(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := drain.Response(wait.Context(t, patient), resp, 0)
+	got, err := drain.Response(wait.Context(t, longTimeout), resp, 0)
 	if err != drain.ErrCapReached || got.WireBytes > 65_536 || got.WireBytes < 65_536-50 || transport.Counts().Total != 0 {
 		t.Errorf("drain = %+v, %v, leaving %+v", got, err, transport.Counts())
 	}
@@ -129,10 +129,10 @@ func TestDecodedOutputIsCappedAt16MiB(t *testing.T) {
 	on, over := bomb(16<<20), bomb(16<<20+1)
 	r := newRig(t, silkpool.Config{})
 	r.wantDrained(r.get(on.afterReading(1)), 0, drain.Result{WireBytes: int64(len(on.rest)), Reusable: true})
-	r.wantFailure(wait.Context(t, patient), r.get(over.afterReading(1)), 0, drain.ErrCapReached)
+	r.wantFailure(wait.Context(t, longTimeout), r.get(over.afterReading(1)), 0, drain.ErrCapReached)
 	r.wantClosedAs("drain_cap")
 
-	// A decoder that nobody started is not run, so there is no output to cap.
+	// A decoder that the caller has not started is not run, so there is no output to cap.
 	lead, _ := gzipped("a", "")
 	r.wantDrained(r.get(over), 0, drain.Result{WireBytes: int64(len(lead) + len(over.rest)), Reusable: true})
 }

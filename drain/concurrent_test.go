@@ -23,7 +23,7 @@ func TestConcurrentDrainsAndReadsKeepTheirOwnCounts(t *testing.T) {
 	})
 	transport := silkpool.New(silkpool.Config{MaxPerOrigin: callers})
 	defer transport.Close()
-	client := &http.Client{Transport: transport, Timeout: patient}
+	client := &http.Client{Transport: transport, Timeout: longTimeout}
 
 	var wg sync.WaitGroup
 	for caller := range int64(callers) {
@@ -51,11 +51,11 @@ func useBody(t *testing.T, resp *http.Response, size int64, turn int) {
 	defer resp.Body.Close()
 	switch turn % 3 {
 	case 0:
-		if got, err := drain.Response(wait.Context(t, patient), resp, size); got != (drain.Result{WireBytes: size, Reusable: true}) || err != nil {
+		if got, err := drain.Response(wait.Context(t, longTimeout), resp, size); got != (drain.Result{WireBytes: size, Reusable: true}) || err != nil {
 			t.Errorf("drain of %d bytes = %+v, %v", size, got, err)
 		}
 	case 1:
-		if got, err := drain.Response(wait.Context(t, patient), resp, size-1); got != (drain.Result{}) || err != drain.ErrCapReached {
+		if got, err := drain.Response(wait.Context(t, longTimeout), resp, size-1); got != (drain.Result{}) || err != drain.ErrCapReached {
 			t.Errorf("drain over the cap = %+v, %v", got, err)
 		}
 	case 2:
@@ -71,7 +71,7 @@ func TestCloseInterruptsADrain(t *testing.T) {
 	body := resp.Body
 	var closing sync.WaitGroup
 	resp.Body = onRead(func() { closing.Go(func() { body.Close() }) })(body)
-	ctx := wait.Context(t, patient)
+	ctx := wait.Context(t, longTimeout)
 	if got, err := drain.Response(ctx, resp, 0); err == nil || ctx.Err() != nil || got.Reusable {
 		t.Errorf("drain = %+v, %v", got, err)
 	}
@@ -84,11 +84,11 @@ func TestTwoDrainsOfOneBodyBothReturn(t *testing.T) {
 	resp := r.get(sized("", "", filler(40_000)))
 	overtaker := *resp
 	resp.Body = onRead(sync.OnceFunc(func() {
-		if got, err := drain.Response(wait.Context(t, patient), &overtaker, 0); !got.Reusable || err != nil {
+		if got, err := drain.Response(wait.Context(t, longTimeout), &overtaker, 0); !got.Reusable || err != nil {
 			t.Errorf("the overtaking drain = %+v, %v", got, err)
 		}
 	}))(resp.Body)
-	if got, err := drain.Response(wait.Context(t, patient), resp, 0); !got.Reusable {
+	if got, err := drain.Response(wait.Context(t, longTimeout), resp, 0); !got.Reusable {
 		t.Errorf("the overtaken drain = %+v, %v", got, err)
 	}
 	r.wantReuse(true)

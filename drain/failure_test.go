@@ -20,7 +20,7 @@ func TestTheDeadlineEndsAStalledDrain(t *testing.T) {
 			t.Parallel()
 			eachWrapping(t, func(t *testing.T, r *rig) {
 				resp := r.get(body.stalled())
-				r.wantFailure(wait.Context(t, impatient), resp, 0, context.DeadlineExceeded)
+				r.wantFailure(wait.Context(t, shortTimeout), resp, 0, context.DeadlineExceeded)
 			})
 		})
 	}
@@ -44,9 +44,9 @@ func TestCancellingEitherContextEndsTheDrainWithItsCause(t *testing.T) {
 	cause := errors.New("no longer wanted")
 	for _, which := range []string{"the drain's", "the request's"} {
 		t.Run(which, func(t *testing.T) {
-			canceled, cancel := context.WithCancelCause(wait.Context(t, patient))
+			canceled, cancel := context.WithCancelCause(wait.Context(t, longTimeout))
 			defer cancel(nil)
-			drainCtx, requestCtx := canceled, wait.Context(t, patient)
+			drainCtx, requestCtx := canceled, wait.Context(t, longTimeout)
 			if which == "the request's" {
 				drainCtx, requestCtx = requestCtx, drainCtx
 			}
@@ -61,8 +61,8 @@ func TestCancellingEitherContextEndsTheDrainWithItsCause(t *testing.T) {
 }
 
 func TestStallTimeoutStillApplies(t *testing.T) {
-	r := newRig(t, silkpool.Config{StallTimeout: impatient})
-	ctx := wait.Context(t, patient)
+	r := newRig(t, silkpool.Config{StallTimeout: shortTimeout})
+	ctx := wait.Context(t, longTimeout)
 	r.wantFailure(ctx, r.get(sized("", "", "ab").stalled()), 0, context.DeadlineExceeded)
 	if ctx.Err() != nil {
 		t.Error("the drain ran to its own deadline")
@@ -85,7 +85,7 @@ func TestBadFramingComesBackAsItself(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachWrapping(t, func(t *testing.T, r *rig) {
-				got, err := drain.Response(wait.Context(t, patient), r.get(c.body), 0)
+				got, err := drain.Response(wait.Context(t, longTimeout), r.get(c.body), 0)
 				if err == nil || err.Error() != c.want || got.Reusable {
 					t.Errorf("drain = %+v, %v, want no reuse and %s", got, err, c.want)
 				}
@@ -108,7 +108,7 @@ func TestAStartedDecoderMustVerify(t *testing.T) {
 		for framed, frame := range framings {
 			t.Run(name+"/"+framed, func(t *testing.T) {
 				eachWrapping(t, func(t *testing.T, r *rig) {
-					r.wantFailure(wait.Context(t, patient), r.get(frame(gzipCoded, lead, c.rest).afterReading(1)), 0, c.want)
+					r.wantFailure(wait.Context(t, longTimeout), r.get(frame(gzipCoded, lead, c.rest).afterReading(1)), 0, c.want)
 					r.wantClosedAs("decoder_failed")
 				})
 			})
@@ -128,7 +128,7 @@ func TestABadChecksumAfterReleaseIsOnlyReported(t *testing.T) {
 	lead, rest := gzipped("a", filler(1000))
 	eachWrapping(t, func(t *testing.T, r *rig) {
 		resp := r.get(sized(gzipCoded, lead, withBadChecksum(rest)).whole().afterReading(1))
-		if got, err := drain.Response(wait.Context(t, patient), resp, 0); err != gzip.ErrChecksum || got != (drain.Result{Reusable: true}) {
+		if got, err := drain.Response(wait.Context(t, longTimeout), resp, 0); err != gzip.ErrChecksum || got != (drain.Result{Reusable: true}) {
 			t.Errorf("drain = %+v, %v, want the verdict already given and a checksum error", got, err)
 		}
 		r.wantReuse(true)
@@ -155,8 +155,8 @@ func TestARefusedDrainReadsNothingAndStillCloses(t *testing.T) {
 		maxBytes int64
 		want     error
 	}{
-		"negative cap":  {wait.Context(t, patient), -1, drain.ErrInvalidLimit},
-		"cap too large": {wait.Context(t, patient), 1_048_577, drain.ErrInvalidLimit},
+		"negative cap":  {wait.Context(t, longTimeout), -1, drain.ErrInvalidLimit},
+		"cap too large": {wait.Context(t, longTimeout), 1_048_577, drain.ErrInvalidLimit},
 		"no deadline":   {t.Context(), 0, drain.ErrNoDeadline},
 		"deadline past": {wait.Context(t, 0), 0, context.DeadlineExceeded},
 	} {
@@ -171,7 +171,7 @@ func TestARefusedDrainReadsNothingAndStillCloses(t *testing.T) {
 
 func TestAMissingResponseOrBodyIsAnError(t *testing.T) {
 	for _, resp := range []*http.Response{nil, {}} {
-		if _, err := drain.Response(wait.Context(t, patient), resp, 0); err == nil {
+		if _, err := drain.Response(wait.Context(t, longTimeout), resp, 0); err == nil {
 			t.Errorf("no error for %v", resp)
 		}
 	}

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	patient   = 20 * time.Second      // a deadline that must not pass
-	impatient = 20 * time.Millisecond // one that must
+	longTimeout  = 20 * time.Second      // must not pass during a test
+	shortTimeout = 20 * time.Millisecond // is meant to pass
 
 	statusOK    = "HTTP/1.1 200 OK\r\n"
 	gzipCoded   = "Content-Encoding: gzip\r\n"
@@ -66,7 +66,7 @@ func (r reply) afterReading(n int) reply {
 	return r
 }
 
-// stalled withholds the last byte for good.
+// stalled never sends the last byte.
 func (r reply) stalled() reply {
 	r.rest, r.hangUp = r.rest[:len(r.rest)-1], false
 	return r
@@ -93,9 +93,9 @@ func gzipped(lead, rest string) (wireLead, wireRest string) {
 }
 
 func withBadChecksum(wire string) string {
-	spoilt := []byte(wire)
-	spoilt[len(spoilt)-8] ^= 1
-	return string(spoilt)
+	corrupt := []byte(wire)
+	corrupt[len(corrupt)-8] ^= 1
+	return string(corrupt)
 }
 
 // middleware is a RoundTripper that replaces each response's Body.
@@ -122,9 +122,9 @@ func teed(body io.ReadCloser) io.ReadCloser {
 func eachWrapping(t *testing.T, test func(*testing.T, *rig)) {
 	for name, wrap := range map[string]func(*http.Client){
 		"bare":           func(*http.Client) {},
-		"Client.Timeout": func(c *http.Client) { c.Timeout = patient },
+		"Client.Timeout": func(c *http.Client) { c.Timeout = longTimeout },
 		"middleware":     func(c *http.Client) { c.Transport = middleware{c.Transport, teed} },
-		"both":           func(c *http.Client) { c.Transport, c.Timeout = middleware{c.Transport, teed}, patient },
+		"both":           func(c *http.Client) { c.Transport, c.Timeout = middleware{c.Transport, teed}, longTimeout },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, silkpool.Config{})
@@ -212,7 +212,7 @@ func (r *rig) wantReuse(want bool) {
 
 func (r *rig) wantDrained(resp *http.Response, maxBytes int64, want drain.Result) {
 	r.t.Helper()
-	if got, err := drain.Response(wait.Context(r.t, patient), resp, maxBytes); got != want || err != nil {
+	if got, err := drain.Response(wait.Context(r.t, longTimeout), resp, maxBytes); got != want || err != nil {
 		r.t.Errorf("drain = %+v, %v, want %+v", got, err, want)
 	}
 	r.wantReuse(want.Reusable)

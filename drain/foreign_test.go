@@ -35,7 +35,7 @@ func TestAnotherTransportsBodyIsCountedAsRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for maxBytes, want := range map[int64]error{size + 1: nil, size: nil, size - 1: drain.ErrCapReached} {
 				r := newStandardRig(t)
-				got, err := drain.Response(wait.Context(t, patient), r.get(body), maxBytes)
+				got, err := drain.Response(wait.Context(t, longTimeout), r.get(body), maxBytes)
 				if err != want || got != (drain.Result{WireBytes: min(size, maxBytes)}) {
 					t.Errorf("drain with a cap of %d = %+v, %v", maxBytes, got, err)
 				}
@@ -46,7 +46,7 @@ func TestAnotherTransportsBodyIsCountedAsRead(t *testing.T) {
 
 func TestAnotherTransportsEmptyBodyIsNotCalledReusable(t *testing.T) {
 	resp := newStandardRig(t).get(sized("", "", ""))
-	if got, err := drain.Response(wait.Context(t, patient), resp, 0); got != (drain.Result{}) || err != nil {
+	if got, err := drain.Response(wait.Context(t, longTimeout), resp, 0); got != (drain.Result{}) || err != nil {
 		t.Errorf("drain = %+v, %v", got, err)
 	}
 }
@@ -56,9 +56,9 @@ func TestTheDeadlineEndsAnotherTransportsStalledBody(t *testing.T) {
 	lead, rest := gzipped("a", "b")
 	for name, body := range map[string]reply{"plain": sized("", "", "x"), "gzip": sized(gzipCoded, lead, rest).afterReading(1)} {
 		t.Run(name, func(t *testing.T) {
-			requestCtx := wait.Context(t, patient)
+			requestCtx := wait.Context(t, longTimeout)
 			resp := newStandardRig(t).do(requestCtx, http.MethodGet, body.stalled())
-			if _, err := drain.Response(wait.Context(t, impatient), resp, 0); err != context.DeadlineExceeded || requestCtx.Err() != nil {
+			if _, err := drain.Response(wait.Context(t, shortTimeout), resp, 0); err != context.DeadlineExceeded || requestCtx.Err() != nil {
 				t.Errorf("drain gives %v, with the request's context at %v", err, requestCtx.Err())
 			}
 		})
@@ -69,15 +69,15 @@ func TestAnInterruptedBodyIsClosedOnceAndNotTakenForFinished(t *testing.T) {
 	pr, pw := io.Pipe()
 	var closes atomic.Int64
 	body := fakeio.ReadCloser(pr, fakeio.CloserFunc(func() error { closes.Add(1); return pw.Close() })) // Read then gives io.EOF
-	if _, err := drain.Response(wait.Context(t, impatient), &http.Response{Body: body}, 0); err != context.DeadlineExceeded || closes.Load() != 1 {
+	if _, err := drain.Response(wait.Context(t, shortTimeout), &http.Response{Body: body}, 0); err != context.DeadlineExceeded || closes.Load() != 1 {
 		t.Errorf("drain gives %v after %d closes", err, closes.Load())
 	}
 }
 
 func TestTheDeadlineEndsABodyThatMakesNoProgress(t *testing.T) {
-	giveUp := wait.Context(t, patient)
+	giveUp := wait.Context(t, longTimeout)
 	body := io.NopCloser(fakeio.ReaderFunc(func([]byte) (int, error) { return 0, giveUp.Err() }))
-	if _, err := drain.Response(wait.Context(t, impatient), &http.Response{Body: body}, 0); err != context.DeadlineExceeded || giveUp.Err() != nil {
+	if _, err := drain.Response(wait.Context(t, shortTimeout), &http.Response{Body: body}, 0); err != context.DeadlineExceeded || giveUp.Err() != nil {
 		t.Errorf("drain gives %v, with the body at %v", err, giveUp.Err())
 	}
 }
@@ -87,7 +87,7 @@ func TestAWrapperWithItsOwnBufferIsCappedByWhatItReturns(t *testing.T) {
 	for maxBytes, want := range map[int64]error{100: nil, 50: drain.ErrCapReached} {
 		resp := r.get(chunked("", "", filler(100)))
 		resp.Body = fakeio.ReadCloser(bufio.NewReaderSize(resp.Body, 1<<20), resp.Body)
-		if got, err := drain.Response(wait.Context(t, patient), resp, maxBytes); err != want || got != (drain.Result{WireBytes: maxBytes}) {
+		if got, err := drain.Response(wait.Context(t, longTimeout), resp, maxBytes); err != want || got != (drain.Result{WireBytes: maxBytes}) {
 			t.Errorf("drain with a cap of %d = %+v, %v", maxBytes, got, err)
 		}
 	}
@@ -104,10 +104,10 @@ func TestBytesThatAWrapperPutBackAreNotWireBytes(t *testing.T) {
 func TestAWrapperThatStopsShortCostsTheConnection(t *testing.T) {
 	broken := errors.New("broken wrapper")
 	for ending, want := range map[error]error{io.EOF: nil, broken: broken} {
-		r := newRig(t, silkpool.Config{DrainOnClose: patient})
+		r := newRig(t, silkpool.Config{DrainOnClose: longTimeout})
 		resp := r.get(sized("", "", filler(100)))
 		resp.Body = fakeio.ReadCloser(io.MultiReader(io.LimitReader(resp.Body, 10), iotest.ErrReader(ending)), resp.Body)
-		if got := r.wantFailure(wait.Context(t, patient), resp, 0, want); got.WireBytes != 10 {
+		if got := r.wantFailure(wait.Context(t, longTimeout), resp, 0, want); got.WireBytes != 10 {
 			t.Errorf("WireBytes = %d, want 10", got.WireBytes)
 		}
 	}

@@ -35,7 +35,7 @@ func TestDrainOnCloseSavesAConnectionWithUpTo64KiBLeft(t *testing.T) {
 		"bad framing":       {reply{first: statusOK + chunkedHead, rest: "zz\r\n"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, silkpool.Config{DrainOnClose: patient})
+			r := newRig(t, silkpool.Config{DrainOnClose: longTimeout})
 			if err := r.get(c.body).Body.Close(); err != nil {
 				t.Error(err)
 			}
@@ -45,7 +45,7 @@ func TestDrainOnCloseSavesAConnectionWithUpTo64KiBLeft(t *testing.T) {
 }
 
 func TestDrainOnCloseGivesUpOnAStalledBody(t *testing.T) {
-	r := newRig(t, silkpool.Config{DrainOnClose: impatient})
+	r := newRig(t, silkpool.Config{DrainOnClose: shortTimeout})
 	if err := r.get(sized("", "", "body").stalled()).Body.Close(); err != nil {
 		t.Error(err)
 	}
@@ -60,7 +60,7 @@ func TestDrainOnCloseDoesNotWaitForAConnectionItCannotSave(t *testing.T) {
 		"declared longer": {first: statusOK + "Content-Length: 65537\r\n\r\n", rest: "x"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, silkpool.Config{DrainOnClose: patient})
+			r := newRig(t, silkpool.Config{DrainOnClose: longTimeout})
 			r.get(body.stalled()).Body.Close()
 			r.wantReuse(false)
 			r.wantClosedAs("response_unfinished")
@@ -69,6 +69,6 @@ func TestDrainOnCloseDoesNotWaitForAConnectionItCannotSave(t *testing.T) {
 }
 
 func TestDrainOnCloseDoesNotExtendAnExplicitCap(t *testing.T) {
-	r := newRig(t, silkpool.Config{DrainOnClose: patient})
-	r.wantFailure(wait.Context(t, patient), r.get(chunked("", "", filler(100))), 50, drain.ErrCapReached)
+	r := newRig(t, silkpool.Config{DrainOnClose: longTimeout})
+	r.wantFailure(wait.Context(t, longTimeout), r.get(chunked("", "", filler(100))), 50, drain.ErrCapReached)
 }

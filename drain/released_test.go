@@ -46,7 +46,7 @@ func TestABodyClosedUnfinishedCannotBeDrained(t *testing.T) {
 	eachWrapping(t, func(t *testing.T, r *rig) {
 		resp := r.get(sized("", "", "body"))
 		resp.Body.Close()
-		got, err := drain.Response(wait.Context(t, patient), resp, 0)
+		got, err := drain.Response(wait.Context(t, longTimeout), resp, 0)
 		if got != (drain.Result{}) || err == nil || err.Error() != "http: read on closed response body" {
 			t.Errorf("drain = %+v, %v", got, err)
 		}
@@ -73,7 +73,7 @@ func TestASecondDrainLeavesTheConnectionsNextUserAlone(t *testing.T) {
 		first := r.get(sized("", "", "first"))
 		r.wantDrained(first, 0, drain.Result{WireBytes: 5, Reusable: true})
 		next := r.get(sized("", "", "the next"))
-		if got, err := drain.Response(wait.Context(t, patient), first, 1); got != (drain.Result{Reusable: true}) || err != nil {
+		if got, err := drain.Response(wait.Context(t, longTimeout), first, 1); got != (drain.Result{Reusable: true}) || err != nil {
 			t.Errorf("second drain = %+v, %v", got, err)
 		}
 		r.wantDrained(next, 0, drain.Result{WireBytes: 8, Reusable: true})

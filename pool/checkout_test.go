@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -50,30 +51,34 @@ func TestCheckoutTakesTheLastReturnedOfItsOwnKey(t *testing.T) {
 }
 
 func TestAtItsLimitAnOriginEvictsOnlyItsOwnOldest(t *testing.T) {
-	f := newFixture(t, limits(3, 2, 3))
-	f.addIdle("b", "oldest of all")
-	f.addIdle("a/1", "older")
-	f.addIdle("a/2", "newer")
-	f.checkout("a")
-	f.wantClosed("older evicted")
-	f.checkout("a")
-	f.wantClosed("newer evicted")
-	if _, err := f.Checkout(t.Context(), "a"); !errors.Is(err, ErrFull) {
-		t.Errorf("got %v", err)
-	}
-	f.wantCounts(2, 0, 1)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(3, 2, 3))
+		f.addIdle("b", "oldest of all")
+		f.addIdle("a/1", "older")
+		f.addIdle("a/2", "newer")
+		f.checkout("a")
+		f.wantClosed("older evicted")
+		f.checkout("a")
+		f.wantClosed("newer evicted")
+		if _, err := f.Checkout(t.Context(), "a"); !errors.Is(err, ErrFull) {
+			t.Errorf("got %v", err)
+		}
+		f.wantCounts(2, 0, 1)
+	})
 }
 
 func TestAtTheTotalLimitTheOldestGoesAndTiesGoByReturn(t *testing.T) {
-	f := newFixture(t, limits(3, 3, 3))
-	a, b, c := f.lease("a", "a"), f.lease("b", "b"), f.lease("c", "c")
-	b.Release()
-	c.Release()
-	a.Release()
-	for _, want := range []string{"b evicted", "c evicted", "a evicted"} {
-		f.checkout("d")
-		f.wantClosed(want) // before its slot can be opened
-	}
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(3, 3, 3))
+		a, b, c := f.lease("a", "a"), f.lease("b", "b"), f.lease("c", "c")
+		b.Release()
+		c.Release()
+		a.Release()
+		for _, want := range []string{"b evicted", "c evicted", "a evicted"} {
+			f.checkout("d")
+			f.wantClosed(want) // before its slot can be opened
+		}
+	})
 }
 
 func TestARefusalDescribesTheLimitThatWasMet(t *testing.T) {
@@ -96,25 +101,27 @@ func TestARefusalDescribesTheLimitThatWasMet(t *testing.T) {
 }
 
 func TestARejectedKeyAndAnEndedContextFailBeforeAnythingElse(t *testing.T) {
-	f := newFixture(t, limits(1, 1, 1))
-	f.addIdle("a", "expired")
-	f.advance(time.Hour)
-	ended, cancel := context.WithCancelCause(t.Context())
-	cancel(errBroken)
-	if _, err := f.Checkout(t.Context(), "rejected"); err != ErrKeyRejected {
-		t.Errorf("got %v", err)
-	}
-	if _, err := f.Checkout(ended, "a"); err != errBroken {
-		t.Errorf("got %v", err)
-	}
-	if _, ok, err := f.Reserve(ended, "a", 2); ok || err != errBroken {
-		t.Errorf("got %v", err)
-	}
-	f.wantClosed()
-	f.wantCounts(0, 0, 1)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(1, 1, 1))
+		f.addIdle("a", "expired")
+		f.advance(time.Hour)
+		ended, cancel := context.WithCancelCause(t.Context())
+		cancel(errBroken)
+		if _, err := f.Checkout(t.Context(), "rejected"); err != ErrKeyRejected {
+			t.Errorf("got %v", err)
+		}
+		if _, err := f.Checkout(ended, "a"); err != errBroken {
+			t.Errorf("got %v", err)
+		}
+		if _, ok, err := f.Reserve(ended, "a", 2); ok || err != errBroken {
+			t.Errorf("got %v", err)
+		}
+		f.wantClosed()
+		f.wantCounts(0, 0, 1)
+	})
 }
 
-func TestReserveOpensBesideItsKeysIdleResourcesUpToEachLimit(t *testing.T) {
+func TestReserveAddsToItsKeysIdleResourcesUpToEachLimit(t *testing.T) {
 	for want, cfg := range map[Limit]testConfig{LimitTotal: limits(3, 3, 3), LimitPerOrigin: limits(4, 2, 4), LimitIdle: limits(4, 4, 2)} {
 		f := newFixture(t, cfg)
 		f.lease("b", "held")
@@ -132,21 +139,23 @@ func TestReserveOpensBesideItsKeysIdleResourcesUpToEachLimit(t *testing.T) {
 }
 
 func TestDoLendsAResourceAndKeepsItOnlyAfterSuccess(t *testing.T) {
-	f := newFixture(t, limits(1, 1, 1))
-	for _, c := range []struct {
-		name, lent string
-		outcome    error
-	}{{"first", "first", nil}, {"unused", "first", errBroken}, {"second", "second", nil}} {
-		var lent string
-		reused, err := f.Do(t.Context(), "a", opens(c.name), func(name string) error { lent = name; return c.outcome })
-		if lent != c.lent || reused != (c.name != c.lent) || err != c.outcome {
-			t.Errorf("%+v: lent %s, reused %v, %v", c, lent, reused, err)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(1, 1, 1))
+		for _, c := range []struct {
+			name, lent string
+			outcome    error
+		}{{"first", "first", nil}, {"unused", "first", errBroken}, {"second", "second", nil}} {
+			var lent string
+			reused, err := f.Do(t.Context(), "a", opens(c.name), func(name string) error { lent = name; return c.outcome })
+			if lent != c.lent || reused != (c.name != c.lent) || err != c.outcome {
+				t.Errorf("%+v: lent %s, reused %v, %v", c, lent, reused, err)
+			}
 		}
-	}
-	f.wantClosed("first failed")
-	wantPanic(t, "in use", func() { f.Do(t.Context(), "a", nil, func(string) error { panic("in use") }) })
-	f.wantClosed("second failed")
-	f.wantCounts(0, 0, 0)
+		f.wantClosed("first failed")
+		wantPanic(t, "in use", func() { f.Do(t.Context(), "a", nil, func(string) error { panic("in use") }) })
+		f.wantClosed("second failed")
+		f.wantCounts(0, 0, 0)
+	})
 }
 
 func TestDoSkipsItsCallbackWithoutAResource(t *testing.T) {

@@ -43,12 +43,13 @@ func Example() {
 		}
 		fmt.Printf("wrote to %s, reused: %v\n", name, reused)
 	}
+	files.Prune(1) // keep only the file that was used last
 	// Output:
 	// wrote to access.log, reused: false
 	// wrote to error.log, reused: false
 	// wrote to access.log, reused: true
 	// closing error.log: evicted
 	// wrote to audit.log, reused: false
-	// closing access.log: pool_closed
+	// closing access.log: pruned
 	// closing audit.log: pool_closed
 }

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -12,42 +13,48 @@ func TestAResourceExpiresTheMomentEitherClockSaysSo(t *testing.T) {
 		"monotonic": func(c *clock, d time.Duration) { c.mono, c.wall = c.mono+d, c.wall-d },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, limits(2, 2, 2))
-			f.addIdle("a", "idle")
-			move(&f.clock, time.Minute-1)
-			f.checkout("b").Release()
-			f.wantClosed()
-			move(&f.clock, 1)
-			f.wantCounts(0, 0, 1) // nothing happens in the background
-			f.checkout("b")
-			f.wantClosed("idle expired")
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t, limits(2, 2, 2))
+				f.addIdle("a", "idle")
+				move(&f.clock, time.Minute-1)
+				f.checkout("b").Release()
+				f.wantClosed()
+				move(&f.clock, 1)
+				f.wantCounts(0, 0, 1) // nothing happens in the background
+				f.checkout("b")
+				f.wantClosed("idle expired")
+			})
 		})
 	}
 }
 
 func TestALaterResourceDoesNotHideOneThatExpiredDuringSleep(t *testing.T) {
-	f := newFixture(t, limits(2, 2, 2))
-	held := f.lease("b", "fresh")
-	f.addIdle("a", "slept")
-	f.wall += time.Hour
-	held.ReleaseFor(time.Second) // first to expire on the monotonic clock
-	f.checkout("b")
-	f.wantClosed("slept expired")
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(2, 2, 2))
+		held := f.lease("b", "fresh")
+		f.addIdle("a", "slept")
+		f.wall += time.Hour
+		held.ReleaseFor(time.Second) // first to expire on the monotonic clock
+		f.checkout("b")
+		f.wantClosed("slept expired")
+	})
 }
 
 func TestReleaseForShortensTheIdleTimeButCannotExtendIt(t *testing.T) {
-	f := newFixture(t, limits(3, 3, 3))
-	f.lease("a", "long").ReleaseFor(time.Hour)
-	f.lease("a", "short").ReleaseFor(time.Second)
-	f.lease("a", "leased")
-	for _, want := range []string{"short expired", "long expired"} {
-		f.advance(30 * time.Second)
-		if f.Collect() != 1 {
-			t.Error("Collect did not count one")
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(3, 3, 3))
+		f.lease("a", "long").ReleaseFor(time.Hour)
+		f.lease("a", "short").ReleaseFor(time.Second)
+		f.lease("a", "leased")
+		for _, want := range []string{"short expired", "long expired"} {
+			f.advance(30 * time.Second)
+			if f.Collect() != 1 {
+				t.Error("Collect did not count one")
+			}
+			f.wantClosed(want)
 		}
-		f.wantClosed(want)
-	}
-	f.wantCounts(0, 1, 0)
+		f.wantCounts(0, 1, 0)
+	})
 }
 
 func TestWithoutAnIdleTimeoutNothingExpires(t *testing.T) {

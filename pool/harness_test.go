@@ -58,6 +58,9 @@ func partitionOf(key string) string {
 
 // fixture is a pool of names that records what it closes. It is for tests that
 // make one call at a time, and so can see that no callback is under the lock.
+//
+// A test that evicts needs a synctest bubble. The pool closes on goroutines, and
+// waits for them and keeps their order for only a few milliseconds.
 type fixture struct {
 	*Pool[string, string]
 	clock

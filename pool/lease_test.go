@@ -34,7 +34,7 @@ func TestAnEndedLeaseCannotTouchTheSlotsNextUser(t *testing.T) {
 	}
 }
 
-func TestAnEmptySlotIsRefundedWithNothingToClose(t *testing.T) {
+func TestAnEmptySlotIsFreedWithNothingToClose(t *testing.T) {
 	f := newFixture(t, limits(1, 1, 1))
 	for _, end := range endings {
 		end(f.checkout("a"))
@@ -84,34 +84,40 @@ func TestDiscardLaterFreesTheSlotButNotTheRoom(t *testing.T) {
 }
 
 func TestAReturnToAFullIdleListClosesTheOldest(t *testing.T) {
-	f := newFixture(t, limits(3, 3, 2))
-	for _, key := range []string{"a", "b", "c"} {
-		if why := f.lease(key, key).Release(); why != "" {
-			t.Errorf("%s was refused as %s", key, why)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(3, 3, 2))
+		for _, key := range []string{"a", "b", "c"} {
+			if why := f.lease(key, key).Release(); why != "" {
+				t.Errorf("%s was refused as %s", key, why)
+			}
 		}
-	}
-	f.wantClosed("a idle_limit")
+		f.wantClosed("a idle_limit")
+	})
 }
 
 func TestAMaxIdleOfZeroKeepsNothing(t *testing.T) {
-	f := newFixture(t, limits(1, 1, 0))
-	l := f.checkout("a")
-	l.Open(t.Context(), opens("once"))
-	if why := l.Release(); why != IdleLimit {
-		t.Errorf("got %q", why)
-	}
-	f.wantClosed("once idle_limit")
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(1, 1, 0))
+		l := f.checkout("a")
+		l.Open(t.Context(), opens("once"))
+		if why := l.Release(); why != IdleLimit {
+			t.Errorf("got %q", why)
+		}
+		f.wantClosed("once idle_limit")
+	})
 }
 
 func TestPurgeOlderSparesOtherKeysAndLaterReturns(t *testing.T) {
-	f := newFixture(t, limits(4, 4, 4))
-	f.addIdle("a", "older")
-	f.addIdle("a/proxy", "other route")
-	later, faulty := f.lease("a", "later"), f.lease("a", "faulty")
-	later.Release()
-	faulty.PurgeOlder("purged")
-	f.wantClosed("older purged")
-	f.wantCounts(0, 1, 2)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(4, 4, 4))
+		f.addIdle("a", "older")
+		f.addIdle("a/proxy", "other route")
+		later, faulty := f.lease("a", "later"), f.lease("a", "faulty")
+		later.Release()
+		faulty.PurgeOlder("purged")
+		f.wantClosed("older purged")
+		f.wantCounts(0, 1, 2)
+	})
 }
 
 func TestAPanicInCloseCostsNoSlot(t *testing.T) {
@@ -123,11 +129,13 @@ func TestAPanicInCloseCostsNoSlot(t *testing.T) {
 		"return":   func(f *fixture) { l := f.checkout("a"); f.Flush(); l.Release() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, limits(1, 1, 1))
-			f.addIdle("a", "idle")
-			f.onClose = func(string) error { panic("in Close") }
-			wantPanic(t, "in Close", func() { closeOne(f) })
-			f.wantCounts(0, 0, 0)
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t, limits(1, 1, 1))
+				f.addIdle("a", "idle")
+				f.onClose = func(string) error { panic("in Close") }
+				wantPanic(t, "in Close", func() { closeOne(f) })
+				f.wantCounts(0, 0, 0)
+			})
 		})
 	}
 }

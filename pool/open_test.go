@@ -14,7 +14,7 @@ func withOpenTimeout(d time.Duration) testConfig {
 	return cfg
 }
 
-func TestAnAbandonedOpeningIsRefundedAtOnceAndClosedWhenItArrives(t *testing.T) {
+func TestAnAbandonedOpeningFreesItsSlotAtOnceAndIsClosedWhenItArrives(t *testing.T) {
 	for want, bounds := range map[error]struct{ caller, pool time.Duration }{
 		errBroken:         {time.Second, time.Minute},
 		ErrOpeningExpired: {time.Minute, time.Second},
@@ -109,16 +109,18 @@ func TestTheContextOfAGoodOpeningHasTheCallersValuesAndNeverEnds(t *testing.T) {
 
 func TestOfTwoOpeningsInOneSlotTheFirstToArriveStays(t *testing.T) {
 	for outcome, closed := range map[error][]string{nil: {"loser opened_late"}, errBroken: nil} {
-		f := newFixture(t, limits(1, 1, 1))
-		l := f.checkout("a")
-		err := l.Open(t.Context(), func(ctx context.Context) (string, error) {
-			l.Open(ctx, opens("winner"))
-			return "loser", outcome
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t, limits(1, 1, 1))
+			l := f.checkout("a")
+			err := l.Open(t.Context(), func(ctx context.Context) (string, error) {
+				l.Open(ctx, opens("winner"))
+				return "loser", outcome
+			})
+			if err == nil || l.Resource != "winner" {
+				t.Errorf("got %q, %v", l.Resource, err)
+			}
+			f.wantClosed(closed...)
+			f.wantCounts(0, 1, 0)
 		})
-		if err == nil || l.Resource != "winner" {
-			t.Errorf("got %q, %v", l.Resource, err)
-		}
-		f.wantClosed(closed...)
-		f.wantCounts(0, 1, 0)
 	}
 }

@@ -12,66 +12,74 @@ import (
 )
 
 func TestPruneClosesTheOldestDownToACount(t *testing.T) {
-	f := newFixture(t, limits(3, 3, 3))
-	for _, key := range []string{"a", "b", "c"} {
-		f.addIdle(key, key)
-	}
-	if none, two := f.Prune(3), f.Prune(1); none != 0 || two != 2 {
-		t.Errorf("pruned %d and %d", none, two)
-	}
-	f.wantClosed("a pruned", "b pruned")
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(3, 3, 3))
+		for _, key := range []string{"a", "b", "c"} {
+			f.addIdle(key, key)
+		}
+		if none, two := f.Prune(3), f.Prune(1); none != 0 || two != 2 {
+			t.Errorf("pruned %d and %d", none, two)
+		}
+		f.wantClosed("a pruned", "b pruned")
+	})
 }
 
 func TestFlushReachesWhatIsInUseButNothingLater(t *testing.T) {
-	f := newFixture(t, limits(3, 3, 3))
-	held, opening := f.lease("a", "held"), f.checkout("a")
-	f.addIdle("a", "idle")
-	f.Flush()
-	f.addIdle("a", "later")
-	opening.Open(t.Context(), opens("opening"))
-	held.Release()
-	opening.Release()
-	f.wantClosed("idle pruned", "held pruned", "opening pruned")
-	f.wantCounts(0, 0, 1)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(3, 3, 3))
+		held, opening := f.lease("a", "held"), f.checkout("a")
+		f.addIdle("a", "idle")
+		f.Flush()
+		f.addIdle("a", "later")
+		opening.Open(t.Context(), opens("opening"))
+		held.Release()
+		opening.Release()
+		f.wantClosed("idle pruned", "held pruned", "opening pruned")
+		f.wantCounts(0, 0, 1)
+	})
 }
 
 func TestCloseTriesEveryIdleResourceAndLeavesLeasesToEnd(t *testing.T) {
-	f := newFixture(t, limits(4, 4, 4))
-	held := f.lease("a", "held")
-	for _, name := range []string{"good", "bad", "worse"} {
-		f.addIdle("a", name)
-	}
-	f.onClose = func(name string) error { return map[string]error{"bad": errBroken, "worse": errors.New("later")}[name] }
-	if first, second := f.Close(), f.Close(); first != errBroken || second != nil {
-		t.Errorf("got %v, then %v", first, second)
-	}
-	f.wantClosed("good pool_closed", "bad pool_closed", "worse pool_closed")
-	if _, err := f.Checkout(t.Context(), "a"); err != ErrClosed || f.isDone() {
-		t.Errorf("got %v, done %v", err, f.isDone())
-	}
-	if why := held.Release(); why != PoolClosed || !f.isDone() {
-		t.Errorf("got %q, done %v", why, f.isDone())
-	}
-	f.wantClosed("held pool_closed")
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(4, 4, 4))
+		held := f.lease("a", "held")
+		for _, name := range []string{"good", "bad", "worse"} {
+			f.addIdle("a", name)
+		}
+		f.onClose = func(name string) error { return map[string]error{"bad": errBroken, "worse": errors.New("later")}[name] }
+		if first, second := f.Close(), f.Close(); first != errBroken || second != nil {
+			t.Errorf("got %v, then %v", first, second)
+		}
+		f.wantClosed("good pool_closed", "bad pool_closed", "worse pool_closed")
+		if _, err := f.Checkout(t.Context(), "a"); err != ErrClosed || f.isDone() {
+			t.Errorf("got %v, done %v", err, f.isDone())
+		}
+		if why := held.Release(); why != PoolClosed || !f.isDone() {
+			t.Errorf("got %q, done %v", why, f.isDone())
+		}
+		f.wantClosed("held pool_closed")
+	})
 }
 
 // Every fixture panics on a callback under the lock. This one also calls back in.
 func TestCloseMayUseThePool(t *testing.T) {
-	f := newFixture(t, limits(2, 2, 1))
-	f.onClose = func(string) error {
-		f.Collect()
-		f.Stats()
-		return nil
-	}
-	f.addIdle("a", "a")
-	f.addIdle("b", "b")
-	held := f.lease("c", "c")
-	f.addIdle("d", "d")
-	f.advance(time.Hour)
-	f.addIdle("e", "e")
-	held.Discard("discarded")
-	f.Close()
-	f.wantClosed("a idle_limit", "b evicted", "d expired", "c discarded", "e pool_closed")
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(2, 2, 1))
+		f.onClose = func(string) error {
+			f.Collect()
+			f.Stats()
+			return nil
+		}
+		f.addIdle("a", "a")
+		f.addIdle("b", "b")
+		held := f.lease("c", "c")
+		f.addIdle("d", "d")
+		f.advance(time.Hour)
+		f.addIdle("e", "e")
+		held.Discard("discarded")
+		f.Close()
+		f.wantClosed("a idle_limit", "b evicted", "d expired", "c discarded", "e pool_closed")
+	})
 }
 
 func TestTheStateOfAKeyAndAnOriginGoesWithItsLastSlot(t *testing.T) {
@@ -114,14 +122,16 @@ func TestStatsAreASnapshot(t *testing.T) {
 }
 
 func TestACheckoutClosesAtMost16ExpiredResourcesAndLendsNone(t *testing.T) {
-	f := newFixture(t, limits(40, 40, 40))
-	for range 40 {
-		f.addIdle("a", "old")
-	}
-	f.advance(time.Hour)
-	if l := f.checkout("a"); l.Reused || len(f.takeLog()) != 16 {
-		t.Errorf("got %+v, leaving %+v", l, f.Counts())
-	}
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(40, 40, 40))
+		for range 40 {
+			f.addIdle("a", "old")
+		}
+		f.advance(time.Hour)
+		if l := f.checkout("a"); l.Reused || len(f.takeLog()) != 16 {
+			t.Errorf("got %+v, leaving %+v", l, f.Counts())
+		}
+	})
 }
 
 func TestUpkeepFreesSlotsBeforeItClosesAndKeepsTheBound(t *testing.T) {
@@ -169,7 +179,7 @@ func TestAnOpeningWaitsForTheCloseOfAnEvictedResourceOfItsOrigin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, began := newFixture(t, limits(3, 1, 1)), time.Now()
 		f.concurrent = true
-		f.addIdle("a", "victim")
+		f.addIdle("a", "evicted")
 		f.onClose = func(string) error { time.Sleep(time.Second); return nil }
 		go f.lease("b", "returns").Release()
 		synctest.Wait()
@@ -181,13 +191,15 @@ func TestAnOpeningWaitsForTheCloseOfAnEvictedResourceOfItsOrigin(t *testing.T) {
 }
 
 func TestAPanicInOneCloseLosesNoOtherResource(t *testing.T) {
-	f := newFixture(t, limits(2, 2, 2))
-	f.addIdle("a", "first")
-	f.addIdle("a", "second")
-	f.onClose = func(string) error { panic("in Close") }
-	wantPanic(t, "in Close", func() { f.Close() })
-	f.wantClosed("first pool_closed", "second pool_closed")
-	if !f.isDone() {
-		t.Error("not done")
-	}
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(2, 2, 2))
+		f.addIdle("a", "first")
+		f.addIdle("a", "second")
+		f.onClose = func(string) error { panic("in Close") }
+		wantPanic(t, "in Close", func() { f.Close() })
+		f.wantClosed("first pool_closed", "second pool_closed")
+		if !f.isDone() {
+			t.Error("not done")
+		}
+	})
 }

@@ -25,8 +25,8 @@ type entry struct {
 	since     time.Duration
 	expires   clock
 	flushed   bool
-	abandoned int        // the event at which its caller left, while it has none
-	outcome   chan error // ends its opening, if that has been begun and left
+	abandoned int        // the event at which its caller left, or 0 while it has a caller
+	outcome   chan error // ends its opening; nil unless that was abandoned
 }
 
 func (m *reference) where(match func(*entry) bool) (found []*entry) {
@@ -97,11 +97,11 @@ func (m *reference) checkout(key string) (e *entry, idleFor time.Duration, err e
 		e, err = m.newSlot(key)
 		return e, 0, err
 	}
-	yields, err := m.underPartition(key)
+	toCancel, err := m.underPartition(key)
 	if err != nil {
 		return nil, 0, err
 	}
-	m.cancel(yields)
+	m.cancel(toCancel)
 	e = own[len(own)-1]
 	if m.clock.mono >= e.expires.mono || m.clock.wall >= e.expires.wall {
 		m.discard(Expired, e)
@@ -147,46 +147,46 @@ func firstAbandoned(entries []*entry) (first *entry) {
 	return first
 }
 
-// underPartition returns what must give way for key's partition to have room.
-func (m *reference) underPartition(key string) (yields *entry, err error) {
+// underPartition returns the abandoned opening to cancel so that key's partition has room, if any.
+func (m *reference) underPartition(key string) (toCancel *entry, err error) {
 	busy := m.busyIn(partitionOf(key))
 	if m.cfg.MaxPerPartition == 0 || len(busy) < m.cfg.MaxPerPartition {
 		return nil, nil
 	}
-	yields = firstAbandoned(busy)
-	if yields == nil {
+	toCancel = firstAbandoned(busy)
+	if toCancel == nil {
 		m.totals.RefusedPerPartition++
 		return nil, m.refusal(LimitPerPartition, m.cfg.MaxPerPartition, busy)
 	}
-	return yields, nil
+	return toCancel, nil
 }
 
 func (m *reference) newSlot(key string) (*entry, error) {
 	own := firstAbandoned(m.where(func(e *entry) bool { return e.key == key }))
-	yields, err := m.underPartition(key)
+	toCancel, err := m.underPartition(key)
 	if err != nil {
 		return nil, err
-	} else if yields != nil && own != nil {
+	} else if toCancel != nil && own != nil {
 		return m.takeOver(own), nil
 	}
-	rivals, limit, bound, refusals := m.ofOrigin(originOf(key)), LimitPerOrigin, m.limitOf(key), &m.totals.RefusedPerOrigin
-	if len(rivals) < bound {
-		rivals, limit, bound, refusals = m.entries, LimitTotal, m.cfg.MaxTotal, &m.totals.RefusedTotal
+	inScope, limit, bound, refusals := m.ofOrigin(originOf(key)), LimitPerOrigin, m.limitOf(key), &m.totals.RefusedPerOrigin
+	if len(inScope) < bound {
+		inScope, limit, bound, refusals = m.entries, LimitTotal, m.cfg.MaxTotal, &m.totals.RefusedTotal
 	}
-	victim := slices.IndexFunc(rivals, func(e *entry) bool { return e.state == idle && e.key != key })
-	switch rival := firstAbandoned(rivals); {
-	case len(rivals) < bound || slices.Contains(rivals, yields):
-	case victim >= 0:
-		m.discard(Evicted, rivals[victim])
+	toEvict := slices.IndexFunc(inScope, func(e *entry) bool { return e.state == idle && e.key != key })
+	switch abandoned := firstAbandoned(inScope); {
+	case len(inScope) < bound || slices.Contains(inScope, toCancel):
+	case toEvict >= 0:
+		m.discard(Evicted, inScope[toEvict])
 	case own != nil:
 		return m.takeOver(own), nil
-	case rival != nil:
-		m.cancel(rival)
+	case abandoned != nil:
+		m.cancel(abandoned)
 	default:
 		*refusals++
-		return nil, m.refusal(limit, bound, rivals)
+		return nil, m.refusal(limit, bound, inScope)
 	}
-	m.cancel(yields)
+	m.cancel(toCancel)
 	return m.add(key), nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"testing"
+	"testing/synctest"
 )
 
 func (f *fixture) setLimits(cfg testConfig) {
@@ -36,31 +37,35 @@ func TestALoweredLimitClosesNothingAndRefusesUntilEnoughHaveEnded(t *testing.T) 
 	partitioned := limits(4, 4, 4)
 	partitioned.MaxPerPartition = 2
 	for limit, lowered := range map[Limit]testConfig{LimitTotal: limits(2, 2, 2), LimitPerOrigin: limits(4, 2, 4), LimitPerPartition: partitioned} {
-		f := newFixture(t, limits(4, 4, 4))
-		held, opening := []*testLease{f.lease("a/1", "x"), f.lease("a/1", "y"), f.lease("a/1", "z")}, f.checkout("a/1")
-		f.setLimits(lowered)
-		if err := opening.Open(t.Context(), opens("reserved before")); err != nil {
-			t.Fatal(err)
-		}
-		f.wantClosed()
-		key := map[Limit]string{LimitTotal: "b", LimitPerOrigin: "a/1", LimitPerPartition: "a/1"}[limit]
-		for _, l := range held {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t, limits(4, 4, 4))
+			held, opening := []*testLease{f.lease("a/1", "x"), f.lease("a/1", "y"), f.lease("a/1", "z")}, f.checkout("a/1")
+			f.setLimits(lowered)
+			if err := opening.Open(t.Context(), opens("reserved before")); err != nil {
+				t.Fatal(err)
+			}
+			f.wantClosed()
+			key := map[Limit]string{LimitTotal: "b", LimitPerOrigin: "a/1", LimitPerPartition: "a/1"}[limit]
+			for _, l := range held {
+				f.wantRefusal(key, limit)
+				l.Release()
+			}
+			f.checkout(key)
 			f.wantRefusal(key, limit)
-			l.Release()
-		}
-		f.checkout(key)
-		f.wantRefusal(key, limit)
+		})
 	}
 }
 
 func TestIdleResourcesDoNotKeepTheOldLimitAlive(t *testing.T) {
-	f := newFixture(t, limits(4, 4, 4))
-	for range 4 {
-		f.addIdle("a", "old")
-	}
-	f.setLimits(limits(2, 2, 2))
-	f.lease("b", "new")
-	f.wantCounts(0, 1, 1)
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, limits(4, 4, 4))
+		for range 4 {
+			f.addIdle("a", "old")
+		}
+		f.setLimits(limits(2, 2, 2))
+		f.lease("b", "new")
+		f.wantCounts(0, 1, 1)
+	})
 }
 
 func TestInvalidLimitsChangeNothing(t *testing.T) {

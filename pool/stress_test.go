@@ -83,10 +83,10 @@ func (s *stress) end(lease *Lease[int, *tracked], random *rand.Rand) {
 		lease.Detach("detached")
 		s.close(lease.Resource, "detached")
 	case 2:
-		var rival sync.WaitGroup
-		rival.Go(func() { lease.Discard("discarded") })
+		var discarding sync.WaitGroup
+		discarding.Go(func() { lease.Discard("discarded") })
 		lease.Release()
-		rival.Wait()
+		discarding.Wait()
 	default:
 		lease.Release()
 	}

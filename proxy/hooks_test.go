@@ -82,7 +82,7 @@ func TestAHooksErrorComesBackUnchangedAndClosesTheConnection(t *testing.T) {
 	}
 }
 
-func TestOnProxyConnectResponseCannotEatTheTunnel(t *testing.T) {
+func TestOnProxyConnectResponseCannotReadFromTheTunnel(t *testing.T) {
 	var w recorder
 	var seen record[string]
 	proxyURL := urlOf("http", wiretest.Serve(t, w.httpProxy("HTTP/1.1 200 OK\r\nVia: edge\r\nContent-Length: 9\r\n\r\n")), nil)
@@ -175,7 +175,7 @@ func TestAHookCannotChangeTheRouteThroughItsURL(t *testing.T) {
 	}
 }
 
-func TestTraceHooksHearOfBothHandshakesButNotOfTheConnect(t *testing.T) {
+func TestTraceHooksAreCalledForBothHandshakesButNotForTheConnect(t *testing.T) {
 	var w recorder
 	var events record[string]
 	server := wiretest.ServeTLS(t, w.httpProxy(established))

@@ -20,7 +20,7 @@ import (
 	"github.com/silkpool/silkpool/proxy"
 )
 
-// silences are proxies that go as far as one step, and return to say no more.
+// silences are proxy scripts that each stop answering at one step.
 var silences = map[string]struct {
 	scheme string
 	script func(*wiretest.Conn)

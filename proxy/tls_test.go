@@ -38,7 +38,7 @@ func TestProxyTLSClientConfigKeepsTheClientCertificateFromTheProxy(t *testing.T)
 	}
 }
 
-func TestAnUntrustedProxyHearsNothing(t *testing.T) {
+func TestAnUntrustedProxyIsSentNothing(t *testing.T) {
 	for _, origin := range []string{plainOrigin, secureOrigin} {
 		var w recorder
 		cfg := through(t, urlOf("https", wiretest.ServeTLS(t, w.httpProxy(established)), credentials))

@@ -35,7 +35,7 @@ func TestFourSDKsIgnoreTheDefaultTransport(t *testing.T) {
 	}
 }
 
-func TestCloneAndWSSPassRoundARegisterProtocolBridge(t *testing.T) {
+func TestCloneAndWSSBypassARegisterProtocolBridge(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.Handle("POST /", restySDK.answer)
 	mux.Handle("GET /", websocketSDK.answer)

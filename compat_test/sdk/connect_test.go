@@ -70,7 +70,7 @@ func TestAConnectServerStreamHoldsAConnectionUntilItEnds(t *testing.T) {
 		t.Fatal("no first message:", stream.Err())
 	}
 	if err := callUnary(connectClient(pool), url)(t.Context()); !errors.Is(err, silkpool.ErrPoolFull) {
-		t.Errorf("beside the stream: got %v, want ErrPoolFull", err)
+		t.Errorf("during the stream: got %v, want ErrPoolFull", err)
 	}
 	close(finish)
 	if stream.Receive() || stream.Err() != nil || stream.Close() != nil || pool.Counts().Leased != 0 {

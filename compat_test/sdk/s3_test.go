@@ -59,7 +59,7 @@ var s3SDK = sdk{
 }
 
 // awsConfig is made by hand, since LoadDefaultConfig would read the developer's
-// files and might ask a metadata service. It keeps the SDK's retries, less the pauses.
+// files and might ask a metadata service. It keeps the SDK's retries, without the pauses.
 func awsConfig(url string) aws.Config {
 	noPause := retry.BackoffDelayerFunc(func(int, error) (time.Duration, error) { return 0, nil })
 	return aws.Config{

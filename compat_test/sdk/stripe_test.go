@@ -53,7 +53,7 @@ func createPayment(client *stripe.Client) call {
 	}
 }
 
-// The SDK gives each POST an Idempotency-Key, which net/http takes as leave to replay it.
+// The SDK gives each POST an Idempotency-Key, which net/http takes as permission to replay it.
 func TestStripeWithoutRetriesPostsTwiceOnNetHTTPAndOnceOnSilkpool(t *testing.T) {
 	standard := new(http.Transport)
 	defer standard.CloseIdleConnections()

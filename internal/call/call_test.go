@@ -86,7 +86,7 @@ func TestEveryStateAgainstEveryWayToEnd(t *testing.T) {
 		why   h1.Reason
 		cause error
 	}
-	spared := &result{}
+	untouched := &result{}
 	for _, way := range []struct {
 		name   string
 		end    func(*fixture)
@@ -98,16 +98,16 @@ func TestEveryStateAgainstEveryWayToEnd(t *testing.T) {
 		{name: "failure", end: func(f *fixture) { f.End(Ending{Reason: Failed, Cause: errMine}) }, want: result{Failed, errMine}},
 		{name: "Abort", end: func(f *fixture) { f.Abort("aborted", errMine) }, want: result{"aborted", errMine}},
 		{name: "AbortUnlessAnswered", end: func(f *fixture) { f.AbortUnlessAnswered(errMine) }, want: result{Failed, errMine},
-			except: map[state]*result{answered: spared}},
+			except: map[state]*result{answered: untouched}},
 		// Before SetLease, the context ends the opening by itself.
 		{name: "context", end: func(f *fixture) { f.cancelContext(errCancel) }, want: result{Canceled, errCancel},
-			except: map[state]*result{preparing: spared}},
+			except: map[state]*result{preparing: untouched}},
 		{name: "Request.Cancel", end: func(f *fixture) { close(f.cancelChannel) }, want: result{Canceled, httperr.ErrCanceled},
 			except: map[state]*result{preparing: {Canceled, httperr.ErrCanceledConnecting}}},
 		{name: "timer", end: func(f *fixture) { f.SetTimer(StallTimer, time.Second, func() { f.Abort(Timeout, errMine) }) }, want: result{Timeout, errMine}},
 		{name: "RoundTripDone without a response", end: func(f *fixture) { f.RoundTripDone(false) }, want: result{Failed, errRoundTripFailed}},
 		{name: "RoundTripDone with one", end: func(f *fixture) { f.RoundTripDone(true) },
-			except: map[state]*result{preparing: spared, leased: spared, writing: spared, answered: spared}},
+			except: map[state]*result{preparing: untouched, leased: untouched, writing: untouched, answered: untouched}},
 	} {
 		for from, name := range states {
 			t.Run(name+"/"+way.name, func(t *testing.T) {
@@ -124,7 +124,7 @@ func TestEveryStateAgainstEveryWayToEnd(t *testing.T) {
 					} else if other := way.except[from]; other != nil {
 						want = other
 					}
-					if want == spared {
+					if want == untouched {
 						if f.state != from || len(f.fake.endings) > 0 {
 							t.Errorf("state %d after %+v, want the call untouched", f.state, f.fake.endings)
 						}

@@ -57,12 +57,12 @@ func wantChecked(t *testing.T, name, proxyURL string, req *http.Request, want st
 }
 
 func TestEverySpellingOfAnAddressIsChecked(t *testing.T) {
-	const home = "127.0.0.1:81"
+	const loopbackAddr = "127.0.0.1:81"
 	for host, want := range map[string]string{
-		"127.0.0.1": home, "127.1": home, "127.0.1": home, "2130706433": home, "0x7f000001": home, "0X7F.1": home,
-		"0x7f.0x.0x0.0x01": home, "017700000001": home, "127.0.0.1.": home, "127.1..": home, "127.000.000.001": home,
-		"１２７.０.０.１": home, "127。0。0。1": home, "①②⑦.1": home, "12\u00ad7.1": home, "０ｘ７ｆ.1": home,
-		"[::ffff:127.0.0.1]": home, "[::FFFF:7F00:1]": home, "[127.0.0.1]": home, "[0::1]": "[::1]:81",
+		"127.0.0.1": loopbackAddr, "127.1": loopbackAddr, "127.0.1": loopbackAddr, "2130706433": loopbackAddr, "0x7f000001": loopbackAddr, "0X7F.1": loopbackAddr,
+		"0x7f.0x.0x0.0x01": loopbackAddr, "017700000001": loopbackAddr, "127.0.0.1.": loopbackAddr, "127.1..": loopbackAddr, "127.000.000.001": loopbackAddr,
+		"１２７.０.０.１": loopbackAddr, "127。0。0。1": loopbackAddr, "①②⑦.1": loopbackAddr, "12\u00ad7.1": loopbackAddr, "０ｘ７ｆ.1": loopbackAddr,
+		"[::ffff:127.0.0.1]": loopbackAddr, "[::FFFF:7F00:1]": loopbackAddr, "[127.0.0.1]": loopbackAddr, "[0::1]": "[::1]:81",
 		"127.0.0.010": "127.0.0.8:81 127.0.0.10:81", "127.0.256": "127.0.1.0:81",
 
 		"origin.test": aName, "origin.test.": aName, "café.test": aName, "127.0.0.1.test": aName, "a_b": aName, "0x7g": aName, "beef": aName,
@@ -85,7 +85,7 @@ func TestEverySpellingOfAnAddressIsChecked(t *testing.T) {
 }
 
 func TestTheHostInAForwardedRequestLineIsChecked(t *testing.T) {
-	const home = "127.0.0.1:80"
+	const loopbackAddr = "127.0.0.1:80"
 	for _, c := range []struct{ method, host, opaque, path, rawPath, query, field, want string }{
 		{path: "/@127.0.0.1/x", want: aName},
 		{query: "@127.0.0.1/", want: aName},
@@ -95,15 +95,15 @@ func TestTheHostInAForwardedRequestLineIsChecked(t *testing.T) {
 		{path: ":81/", want: uncheckable},
 		{path: "/@127.0.0.1/", rawPath: "%2F@127.0.0.1/", want: uncheckable},
 		{path: "*", query: "@127.0.0.1/", want: uncheckable},
-		{host: "127.1", want: home},
+		{host: "127.1", want: loopbackAddr},
 		{host: "other.test:65616", want: uncheckable},
 		{host: "::1:80", want: uncheckable},
 		{opaque: "//other.test/a%2Fb", want: aName},
 		{opaque: "/a%2Fb", want: aName},
-		{opaque: "/", host: "127.1", want: home},
+		{opaque: "/", host: "127.1", want: loopbackAddr},
 		{opaque: "/", field: "host", want: uncheckable},
-		{opaque: "//127.1/", want: home},
-		{opaque: "//127.1/%zz", want: home},
+		{opaque: "//127.1/", want: loopbackAddr},
+		{opaque: "//127.1/%zz", want: loopbackAddr},
 		{opaque: "https://127.1/", want: "127.0.0.1:443"},
 		{opaque: "HTTP://127.1/", want: uncheckable},
 		{opaque: "//other.test@127.1/", want: uncheckable},
@@ -113,7 +113,7 @@ func TestTheHostInAForwardedRequestLineIsChecked(t *testing.T) {
 		{opaque: "ftp://127.1/", want: uncheckable},
 		{method: "CONNECT", opaque: "other.test:22", want: aName},
 		{method: "CONNECT", opaque: "127.1:22", want: "127.0.0.1:22"},
-		{method: "CONNECT", opaque: "127.1", want: home + " 127.0.0.1:443"},
+		{method: "CONNECT", opaque: "127.1", want: loopbackAddr + " 127.0.0.1:443"},
 		{method: "CONNECT", host: "127.1:22", want: "127.0.0.1:22"},
 		{method: "CONNECT", opaque: "//127.1:22", want: uncheckable},
 		{method: "CONNECT", opaque: "other.test:22", path: "/", query: "@127.1:22", want: uncheckable},

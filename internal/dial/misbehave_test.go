@@ -200,7 +200,7 @@ func TestACallbackThatPanicsOrExitsLosesNoSocket(t *testing.T) {
 	})
 }
 
-// Close panics as well, as nothing may call it where that would be fatal.
+// Close panics too, which shows that it is never called where a panic would end the process.
 func TestSocketsCloseWhileACallbackBlocks(t *testing.T) {
 	eachCallbackSite(t, func(t *testing.T, way, site string) {
 		var made sockets

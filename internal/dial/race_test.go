@@ -48,9 +48,9 @@ func (c scriptedConn) Close() error { c.close(); return nil }
 func (n *scriptedNet) connect(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	port := addr.Port()
 	n.note("+", port, 1)
-	fate, after, _ := strings.Cut(n.script[port], " ")
+	outcome, after, _ := strings.Cut(n.script[port], " ")
 	delay, _ := time.ParseDuration(after)
-	if fate == "silent" {
+	if outcome == "silent" {
 		delay = time.Hour
 	}
 	select {
@@ -59,7 +59,7 @@ func (n *scriptedNet) connect(ctx context.Context, addr netip.AddrPort) (net.Con
 		return nil, fmt.Errorf("gave up %d", port)
 	case <-time.After(delay):
 	}
-	if fate == "down" {
+	if outcome == "down" {
 		n.note("", port, -1)
 		return nil, os.NewSyscallError("connect", fmt.Errorf("refused %d", port))
 	}

@@ -137,10 +137,11 @@ func TestDialerLimits(t *testing.T) {
 	t.Run("Timeout is for each address", func(t *testing.T) {
 		var events eventLog
 		dialer := newTCPDialer(&net.Dialer{Timeout: 200 * time.Millisecond, Resolver: resolver, ControlContext: silent})
-		_, err := dialTCP(events.tracing(t.Context()), dialer, "origin.test:1")
-		if _, slowLookup := errors.AsType[*net.DNSError](err); slowLookup {
-			t.Skip("the machine is too busy")
-		}
+		var err error
+		wait.Until(t, "a lookup ends within the Timeout", func() bool {
+			_, err = dialTCP(events.tracing(t.Context()), dialer, "origin.test:1")
+			return !errors.As(err, new(*net.DNSError))
+		})
 		if !errors.Is(err, context.DeadlineExceeded) || strings.Count(events.String(), "ConnectStart") != 3 {
 			t.Errorf("%v after\n%s", err, &events)
 		}

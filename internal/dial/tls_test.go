@@ -112,7 +112,7 @@ func TestBytesThatFollowAConnectReplyLaterAreDroppedToo(t *testing.T) {
 	visit(t, NewRouter(opts), "https://origin.test", "")
 }
 
-func TestTLSHandshakeDoneHearsOfAFailureBeforeConnectReturns(t *testing.T) {
+func TestTLSHandshakeDoneGetsAFailureBeforeConnectReturns(t *testing.T) {
 	for want, server := range map[string]*wiretest.Server{
 		httperr.ErrHandshakeTimeout.Error(): wiretest.Serve(t, (*wiretest.Conn).AwaitClose),
 		"tls: first record does not look like a TLS handshake": wiretest.Serve(t, func(c *wiretest.Conn) {

@@ -13,14 +13,14 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// sleepyConn stands for a read that the scheduler has not woken yet.
-type sleepyConn struct {
+// blockedReadConn stands for a read that the scheduler has not woken yet.
+type blockedReadConn struct {
 	net.Conn
-	awake chan struct{}
+	unblock chan struct{}
 }
 
-func (c *sleepyConn) Read(p []byte) (int, error) {
-	<-c.awake
+func (c *blockedReadConn) Read(p []byte) (int, error) {
+	<-c.unblock
 	return c.Conn.Read(p)
 }
 
@@ -31,28 +31,28 @@ type revealing struct{ embedding }
 func (r revealing) NetConn() net.Conn { return r.Conn }
 
 func TestBytesBeneathWrappersShowBeforeTheParkedReadWakes(t *testing.T) {
-	speak, spoke := make(chan struct{}), make(chan struct{})
+	send, sent := make(chan struct{}), make(chan struct{})
 	server := wiretest.Serve(t, func(c *wiretest.Conn) {
-		<-speak
+		<-send
 		c.Send("unasked")
-		close(spoke)
+		close(sent)
 		c.AwaitClose()
 	})
 	raw, err := net.Dial("tcp", server.Addr)
 	if err != nil {
 		t.Fatal(err)
 	}
-	sleepy := &sleepyConn{raw, make(chan struct{})}
-	defer close(sleepy.awake)
-	s := New(revealing{embedding{embedding{sleepy}}})
+	blocked := &blockedReadConn{raw, make(chan struct{})}
+	defer close(blocked.unblock)
+	s := New(revealing{embedding{embedding{blocked}}})
 	defer s.CloseNow()
 	if !s.Idle(time.Hour) || !s.socketQuiet() {
-		t.Error("not quiet before the server spoke")
+		t.Error("not quiet before the server sent data")
 	}
-	close(speak)
-	wait.Receive(t, spoke)
+	close(send)
+	wait.Receive(t, sent)
 	if s.Check() {
-		t.Error("quiet after the server spoke")
+		t.Error("quiet after the server sent data")
 	}
 }
 

@@ -2,8 +2,8 @@ package multiplex
 
 import "context"
 
-// A Cleanup is the duty to close a retired resource, or to undo one abandoned use
-// of a resource that lives on. The first Done or Requeue takes effect and later
+// A Cleanup tells its receiver to close a retired resource, or to undo one abandoned
+// use of a resource that stays open. The first Done or Requeue takes effect and later
 // ones do nothing, so Requeue can be deferred. It is safe for concurrent use.
 type Cleanup[T any] struct {
 	resource  *Resource[T]
@@ -54,8 +54,8 @@ func (c *Cleanup[T]) Done() {
 	p.wakeCleanupIfFinished()
 }
 
-// Requeue puts the duty at the back of the queue with its room still charged.
-// It is available again at once, so any pause before a retry is the caller's.
+// Requeue puts the cleanup at the back of the queue, and does not free its room.
+// It is available again at once, so the caller must make any pause before a retry.
 func (c *Cleanup[T]) Requeue() {
 	p := c.resource.pool
 	p.mu.Lock()

@@ -29,7 +29,7 @@ func (c *Construction[T]) Commit(value T, capacity, credit int) *Resource[T] {
 	if p.counts.Closed {
 		r.drain()
 	}
-	r.settle()
+	r.update()
 	return r
 }
 

@@ -120,7 +120,7 @@ func (c *h2Client) dial(ctx context.Context, construction *multiplex.Constructio
 		}
 	}
 	conn.SetStateHook(drainIfClosed)
-	drainIfClosed(conn) // the previous hook may have taken the news
+	drainIfClosed(conn) // it may have closed before this hook was set
 	return nil
 }
 

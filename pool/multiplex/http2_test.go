@@ -149,7 +149,7 @@ func TestHTTP2GracefulShutdownFinishesStreamsAndRetiresConnections(t *testing.T)
 	}
 }
 
-func TestHTTP2FailedDialRefundsItsConstruction(t *testing.T) {
+func TestHTTP2FailedDialAbortsItsConstruction(t *testing.T) {
 	r := newH2Rig(t, 1)
 	unreachable := errors.New("unreachable")
 	r.client.transport.DialContext = func(context.Context, string, string) (net.Conn, error) {

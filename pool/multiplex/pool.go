@@ -12,7 +12,7 @@ type Pool[T any] struct {
 	config Config
 
 	// mu guards the fields below, and the mutable fields of every handle that
-	// the pool has given out. No user code runs under it, a Context's included.
+	// the pool has given out. No code of the caller runs under it, not even a Context's.
 	mu        sync.Mutex
 	counts    Counts
 	lastID    uint64
@@ -21,8 +21,8 @@ type Pool[T any] struct {
 	waiters   list.List      // of chan grant[T]; empty whenever a grant is possible
 	cleanups  []*Cleanup[T]
 
-	// cleanupEvent is nil unless a cleanup loop may be asleep on it. Waiters
-	// have channels of their own, so ordinary use leaves this one alone.
+	// cleanupEvent is closed to wake NextCleanup, and is nil unless a call may be
+	// waiting on it. Reserve waits on other channels, so ordinary use wakes no cleanup loop.
 	cleanupEvent chan struct{}
 }
 

@@ -16,7 +16,7 @@ type grant[T any] struct {
 //
 // The use is on the oldest resource that has room. Only when none has does
 // Reserve return a construction; the caller then builds a resource, commits it,
-// and calls Reserve again like any newcomer.
+// and calls Reserve again, behind any callers that are waiting.
 //
 // When neither is possible, Reserve waits behind every earlier caller, or fails
 // with [ErrFull] if [Config.MaxWaiters] are waiting already. Its other errors
@@ -25,15 +25,15 @@ func (p *Pool[T]) Reserve(ctx context.Context) (*Use[T], *Construction[T], error
 	if ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx)
 	}
-	g, place := p.grantOrQueue()
-	if place != nil {
-		g = p.await(ctx, place)
+	g, waiter := p.grantOrQueue()
+	if waiter != nil {
+		g = p.await(ctx, waiter)
 	}
 	return g.use, g.construction, g.err
 }
 
-// grantOrQueue cannot bypass a waiter: whatever makes room serves the queue
-// before it unlocks.
+// grantOrQueue returns a grant, or else the caller's element in the queue. It cannot
+// bypass a waiter, because whatever makes room serves the queue before it unlocks.
 func (p *Pool[T]) grantOrQueue() (grant[T], *list.Element) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -46,25 +46,25 @@ func (p *Pool[T]) grantOrQueue() (grant[T], *list.Element) {
 	return grant[T]{}, p.waiters.PushBack(make(chan grant[T], 1))
 }
 
-func (p *Pool[T]) await(ctx context.Context, place *list.Element) grant[T] {
-	answer := place.Value.(chan grant[T])
+func (p *Pool[T]) await(ctx context.Context, waiter *list.Element) grant[T] {
+	answer := waiter.Value.(chan grant[T])
 	select {
 	case g := <-answer:
 		return g
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
-	p.waiters.Remove(place)
+	p.waiters.Remove(waiter)
 	p.mu.Unlock()
 	select {
-	case g := <-answer: // served while leaving
-		g.giveBack()
+	case g := <-answer: // it was served before it left the queue
+		g.undo()
 	default:
 	}
 	return grant[T]{err: context.Cause(ctx)}
 }
 
-func (g grant[T]) giveBack() {
+func (g grant[T]) undo() {
 	switch {
 	case g.use != nil:
 		g.use.Release()
@@ -73,7 +73,7 @@ func (g grant[T]) giveBack() {
 	}
 }
 
-// nextGrant charges the pool for the answer that it returns. p.mu is held.
+// nextGrant counts the use or construction that it returns against the limits. p.mu is held.
 func (p *Pool[T]) nextGrant() (g grant[T], ok bool) {
 	switch {
 	case p.counts.Closed:

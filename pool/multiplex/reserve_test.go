@@ -115,7 +115,7 @@ func TestCancelledWaiterPassesOnALateGrant(t *testing.T) {
 					second := p.queue(t.Context())
 					cancel()
 					if g := <-first; g.err == nil {
-						g.giveBack()
+						g.undo()
 					}
 					wantErr(t, (<-second).err, nil)
 					if n := p.Counts(); n.Reserved+n.Building != 1 {

@@ -10,12 +10,12 @@ type resourceState int
 const (
 	resourceInService resourceState = iota
 	resourceDraining
-	resourceRetired // handed to cleanup, for good
+	resourceRetired // queued for cleanup; the last state
 )
 
 // A Resource is one value registered in a [Pool], and its driver's handle on it.
-// It is safe for concurrent use. Once it is draining, reports on it have no effect,
-// so a late one cannot reach the resource that replaces it.
+// It is safe for concurrent use. Once it is draining, SetCapacity and SetCredit have
+// no effect, so a late call cannot change the resource that replaces it.
 type Resource[T any] struct {
 	pool  *Pool[T]
 	id    uint64
@@ -41,7 +41,7 @@ func (r *Resource[T]) SetCapacity(n int) {
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
 	r.capacity = n
-	r.settle()
+	r.update()
 }
 
 // SetCredit sets how many more uses may be activated, those now reserved included.
@@ -53,10 +53,10 @@ func (r *Resource[T]) SetCredit(n int) {
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
 	r.credit = n
-	r.settle()
+	r.update()
 }
 
-// Drain takes the resource out of service for good. It gets no new use, its
+// Drain takes the resource out of service permanently. It gets no new use, its
 // reservations are rejected, and it goes to cleanup when its last use has ended.
 func (r *Resource[T]) Drain() {
 	r.pool.mu.Lock()
@@ -70,13 +70,13 @@ func (r *Resource[T]) drain() {
 	if r.state == resourceInService {
 		r.state = resourceDraining
 		r.pool.inService.remove(r)
-		r.settle()
+		r.update()
 	}
 }
 
 func (r *Resource[T]) unused() bool { return r.reserved+r.opened == 0 }
 
-// admits reports whether one more use could open after ahead others have.
+// admits reports whether there is room for one more use, if ahead others are activated first.
 func (r *Resource[T]) admits(ahead int) bool {
 	return r.state == resourceInService && r.opened+ahead < r.capacity && ahead < r.credit
 }
@@ -90,9 +90,9 @@ func (r *Resource[T]) reserve() *Use[T] {
 	return &Use[T]{resource: r}
 }
 
-// settle draws the consequences of a change to r: room goes to the waiters, and
-// a drained resource goes to cleanup.
-func (r *Resource[T]) settle() {
+// update must follow each change to r. It gives any room to the waiters, and queues
+// a draining resource for cleanup once it is unused.
+func (r *Resource[T]) update() {
 	p := r.pool
 	if r.admits(r.reserved) {
 		p.withRoom.add(r)

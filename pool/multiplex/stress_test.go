@@ -19,10 +19,10 @@ const (
 	stressRounds  = 150
 )
 
-// A ledger is a resource's own account of what it may serve, kept apart from the
-// pool's. Charges are entered after the pool's and removed before, so that any
-// excess here is an excess in the pool.
-type ledger struct {
+// An account is a resource's own count of its limits and uses, kept apart from the
+// pool's. A use is added after the pool adds it and removed before the pool removes
+// it, so a count that is too high here is too high in the pool.
+type account struct {
 	mu               sync.Mutex
 	capacity, credit int
 	opened           int
@@ -32,7 +32,7 @@ type ledger struct {
 type stress struct {
 	t      *testing.T
 	config Config
-	pool   *Pool[*ledger]
+	pool   *Pool[*account]
 
 	building, existing atomic.Int64
 	ids                sync.Map
@@ -46,7 +46,7 @@ func TestStressHoldsEveryLimit(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				config := Config{MaxResources: 2 + int(seed%3), MaxBuilding: 1 + int(seed%2), MaxWaiters: 4 * int(seed%4)}
-				pool, err := New[*ledger](config)
+				pool, err := New[*account](config)
 				wantErr(t, err, nil)
 				s := &stress{t: t, config: config, pool: pool}
 				s.run(seed)
@@ -102,7 +102,7 @@ func (s *stress) call(rng *rand.Rand) {
 	}
 }
 
-func (s *stress) build(rng *rand.Rand, c *Construction[*ledger]) {
+func (s *stress) build(rng *rand.Rand, c *Construction[*account]) {
 	defer c.Abort()
 	s.atMost("constructions", int(s.building.Add(1)), s.config.MaxBuilding)
 	s.atMost("resources", int(s.existing.Add(1)), s.config.MaxResources)
@@ -112,14 +112,14 @@ func (s *stress) build(rng *rand.Rand, c *Construction[*ledger]) {
 		s.existing.Add(-1)
 		return
 	}
-	l := &ledger{capacity: 1 + rng.IntN(4), credit: 1 + rng.IntN(20)}
-	id := c.Commit(l, l.capacity, l.credit).ID()
+	a := &account{capacity: 1 + rng.IntN(4), credit: 1 + rng.IntN(20)}
+	id := c.Commit(a, a.capacity, a.credit).ID()
 	if _, reused := s.ids.LoadOrStore(id, true); reused {
 		s.t.Errorf("ID %d was reused", id)
 	}
 }
 
-func (s *stress) use(rng *rand.Rand, use *Use[*ledger]) {
+func (s *stress) use(rng *rand.Rand, use *Use[*account]) {
 	defer use.Release()
 	s.drive(rng, use.Resource())
 	pause(rng)
@@ -135,53 +135,53 @@ func (s *stress) use(rng *rand.Rand, use *Use[*ledger]) {
 	s.finish(use.Resource().Value())
 }
 
-func (s *stress) drive(rng *rand.Rand, r *Resource[*ledger]) {
-	l := r.Value()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (s *stress) drive(rng *rand.Rand, r *Resource[*account]) {
+	a := r.Value()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	switch rng.IntN(24) {
 	case 0:
-		l.drained = true
+		a.drained = true
 		r.Drain()
 	case 1, 2, 3:
-		l.capacity = rng.IntN(5)
-		r.SetCapacity(l.capacity)
+		a.capacity = rng.IntN(5)
+		r.SetCapacity(a.capacity)
 	case 4, 5, 6:
-		l.credit = rng.IntN(20)
-		r.SetCredit(l.credit)
+		a.credit = rng.IntN(20)
+		r.SetCredit(a.credit)
 	}
 }
 
-func (s *stress) activate(use *Use[*ledger]) bool {
-	l := use.Resource().Value()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (s *stress) activate(use *Use[*account]) bool {
+	a := use.Resource().Value()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	if use.Activate() != nil {
 		s.rejected.Add(1)
 		return false
 	}
-	if l.drained || l.closed || l.opened >= l.capacity || l.credit <= 0 {
-		s.t.Errorf("activated a use on %+v", l)
+	if a.drained || a.closed || a.opened >= a.capacity || a.credit <= 0 {
+		s.t.Errorf("activated a use on %+v", a)
 	}
-	l.opened++
-	l.credit--
+	a.opened++
+	a.credit--
 	s.activated.Add(1)
 	return true
 }
 
-func (s *stress) finish(l *ledger) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.opened--
+func (s *stress) finish(a *account) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.opened--
 }
 
-func (s *stress) retire(l *ledger) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed || l.opened != 0 {
-		s.t.Errorf("retired %+v", l)
+func (s *stress) retire(a *account) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed || a.opened != 0 {
+		s.t.Errorf("retired %+v", a)
 	}
-	l.closed = true
+	a.closed = true
 	s.existing.Add(-1)
 	s.retired.Add(1)
 }
@@ -206,7 +206,7 @@ func (s *stress) clean(rng *rand.Rand) {
 	}
 }
 
-// checkPool looks inside for what callers cannot see: room that went unoffered.
+// checkPool looks inside for what callers cannot see: room that no waiter was given.
 func (s *stress) checkPool() {
 	p := s.pool
 	p.mu.Lock()
@@ -214,7 +214,7 @@ func (s *stress) checkPool() {
 	s.atMost("building", p.counts.Building, s.config.MaxBuilding)
 	s.atMost("building + live + retiring", p.counts.resources(), s.config.MaxResources)
 	s.atMost("waiters", p.waiters.Len(), s.config.MaxWaiters)
-	withRoom := slices.DeleteFunc(slices.Clone(p.inService), func(r *Resource[*ledger]) bool {
+	withRoom := slices.DeleteFunc(slices.Clone(p.inService), func(r *Resource[*account]) bool {
 		return min(r.capacity-r.opened, r.credit) <= r.reserved
 	})
 	if !slices.Equal(withRoom, p.withRoom) {

@@ -75,7 +75,7 @@ func (u *Use[T]) Abandon() {
 
 // The methods below need the pool's lock held.
 
-// open needs no settle: it takes exactly the room that the reservation held.
+// open does not call Resource.update, since the use takes exactly the room that it had reserved.
 func (u *Use[T]) open() {
 	r, p := u.resource, u.resource.pool
 	u.state = useActive
@@ -102,5 +102,5 @@ func (u *Use[T]) end() {
 		p.counts.Abandoned--
 	}
 	u.state = useEnded
-	r.settle()
+	r.update()
 }

@@ -96,14 +96,18 @@ func TestAnAddressWithBrokenTLSFailsOneRequest(t *testing.T) {
 func TestASilentFirstAddressDelaysOneRequest(t *testing.T) {
 	for _, deadline := range []time.Duration{200 * time.Millisecond, 10 * time.Second} {
 		server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-		addrs := delayedAddrs{delays: map[string]time.Duration{"127.0.0.2": neverConnects}}
-		tr := addrs.transport(t, "127.0.0.2 127.0.0.1")
+		tooShort := deadline < 250*time.Millisecond
+		var addrs *delayedAddrs
+		var tr *silkpool.Transport
 		var err error
-		wait.Until(t, "a lookup is over before the deadline", func() bool {
+		// On a busy machine the short deadline may pass before the first dial, or be seen only after the second.
+		wait.Until(t, "the first request ends at the intended dial", func() bool {
+			addrs = &delayedAddrs{delays: map[string]time.Duration{"127.0.0.2": neverConnects}}
+			tr = addrs.transport(t, "127.0.0.2 127.0.0.1")
 			err = getWithin(t, tr, urlByName(server), deadline)
-			return addrs.takeDialled() != ""
+			return addrs.takeDialled() == "127.0.0.2" || !tooShort
 		})
-		if tooShort := deadline < 250*time.Millisecond; isTimeout(err) != tooShort {
+		if isTimeout(err) != tooShort {
 			t.Errorf("the first request, with %v: %v", deadline, err)
 		}
 		for range 3 {

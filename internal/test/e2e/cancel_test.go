@@ -9,6 +9,7 @@ import (
 	"net/http/httptrace"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/silkpool/silkpool"
@@ -17,7 +18,7 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// phase arranges for a request to hang at one point, which closes reached.
+// phase arranges for a request to hang at one point, and calls reached there.
 type phase func(t *testing.T, reached func()) (silkpool.Config, *http.Request)
 
 func hangingRequest(t *testing.T, scheme string, body io.Reader, script func(*wiretest.Conn)) *http.Request {
@@ -30,15 +31,12 @@ func hangingRequest(t *testing.T, scheme string, body io.Reader, script func(*wi
 
 var phases = map[string]phase{
 	"dial": func(t *testing.T, reached func()) (silkpool.Config, *http.Request) {
-		d := newStuckDialer(t)
-		go func() {
-			select {
-			case <-d.entered:
-				reached()
-			case <-t.Context().Done():
-			}
-		}()
-		return silkpool.Config{DialContext: d.dial}, hangingRequest(t, "http", nil, func(*wiretest.Conn) {})
+		ignoresContext := func(context.Context, string, string) (net.Conn, error) {
+			reached()
+			<-t.Context().Done()
+			return nil, t.Context().Err()
+		}
+		return silkpool.Config{DialContext: ignoresContext}, newRequest(t, context.Background(), "POST", origin, nil)
 	},
 	"handshake": func(t *testing.T, reached func()) (silkpool.Config, *http.Request) {
 		return silkpool.Config{}, hangingRequest(t, "https", nil, func(c *wiretest.Conn) { c.R.Peek(1); reached() })
@@ -77,7 +75,7 @@ func TestEveryPhaseCanBeInterrupted(t *testing.T) {
 	}
 	for where, arrange := range phases {
 		for how, arm := range means {
-			t.Run(where+" by "+how, func(t *testing.T) {
+			test := func(t *testing.T) {
 				reached := make(chan struct{})
 				cfg, req := arrange(t, func() { close(reached) })
 				tr := newTransport(t, cfg)
@@ -89,6 +87,17 @@ func TestEveryPhaseCanBeInterrupted(t *testing.T) {
 					t.Errorf("error = %v, want %s", err, want)
 				}
 				wantCounts(t, tr, 0, 0, 0)
+			}
+			t.Run(where+" by "+how, func(t *testing.T) {
+				// Shutdown waits only briefly for the requests that it aborts, so it gets a fake clock.
+				switch {
+				case how != "Shutdown":
+					test(t)
+				case where == "dial":
+					synctest.Test(t, test)
+				default:
+					wait.WithClockStopped(t, test)
+				}
 			})
 		}
 	}
@@ -173,18 +182,21 @@ func TestLateCancelAndCloseSpareTheNextExchange(t *testing.T) {
 }
 
 func TestAbandonedDialIsClosedUnused(t *testing.T) {
-	unused := make(chan bool, 1)
-	server := wiretest.Serve(t, func(c *wiretest.Conn) { unused <- c.Head() == nil })
-	d := newStuckDialer(t)
-	tr := newTransport(t, silkpool.Config{DialContext: d.dial, OpenTimeout: time.Millisecond})
-	if _, err := get(t, tr, server.URL); err != silkpool.ErrOpeningExpired {
-		t.Errorf("error = %v", err)
-	}
-	d.release()
-	if !<-unused {
-		t.Error("the late connection carried a request")
-	}
-	wantClosed(t, tr, closed{"opened_late": 1})
+	synctest.Test(t, func(t *testing.T) {
+		unused := make(chan bool, 1)
+		dial := pipeTo(func(c *wiretest.Conn) { unused <- c.Head() == nil })
+		tr := newTransport(t, silkpool.Config{OpenTimeout: time.Millisecond, DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			time.Sleep(time.Minute)
+			return dial(ctx, network, addr)
+		}})
+		if _, err := get(t, tr, origin); err != silkpool.ErrOpeningExpired {
+			t.Errorf("error = %v", err)
+		}
+		if !<-unused {
+			t.Error("the late connection carried a request")
+		}
+		wantClosed(t, tr, closed{"opened_late": 1})
+	})
 }
 
 func TestRequestCancelledAfterCheckoutIsNotWritten(t *testing.T) {
@@ -206,10 +218,10 @@ func TestRequestCancelledAfterCheckoutIsNotWritten(t *testing.T) {
 	}
 }
 
-// politeConn reports EOF where a socket reports that it was closed.
-type politeConn struct{ net.Conn }
+// eofOnErrorConn reports EOF where a socket reports that it was closed.
+type eofOnErrorConn struct{ net.Conn }
 
-func (c politeConn) Read(p []byte) (int, error) {
+func (c eofOnErrorConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if err != nil {
 		err = io.EOF
@@ -221,7 +233,7 @@ func TestAbortDoesNotPassForTheEndOfABody(t *testing.T) {
 	server := wiretest.Serve(t, sendThenHold("HTTP/1.1 200 OK\r\n\r\nhalf"))
 	tr := newTransport(t, silkpool.Config{StallTimeout: 20 * time.Millisecond, DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
 		c, err := net.Dial(network, addr)
-		return politeConn{c}, err
+		return eofOnErrorConn{c}, err
 	}})
 	if got, err := get(t, tr, server.URL); !isTimeout(err) {
 		t.Errorf("body = %q, %v", got, err)

@@ -14,12 +14,12 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// numbered returns cfg with its number on all that it touches: the requests that it
-// routes, the connections that it dials and the TLS sessions that it begins.
+// numbered returns a copy of cfg that records its number for each request that it
+// routes, each connection that it dials and each TLS session that it begins.
 func (r *chaosRun) numbered(cfg silkpool.Config, number int32) silkpool.Config {
 	cfg.Proxy = func(req *http.Request) (*url.URL, error) {
 		id, _ := strconv.Atoi(req.URL.Path[1:])
-		r.ledger[id].config.Store(number)
+		r.records[id].config.Store(number)
 		return nil, nil
 	}
 	dial := cfg.DialContext
@@ -45,7 +45,7 @@ func (r *chaosRun) reconfigure() {
 	number := r.latestConfig.Load() + 1
 	cfg := r.numbered(r.cfg, number)
 	cfg.MaxTotal += int(number % 2)
-	if err := r.tight.Reconfigure(cfg); err != nil {
+	if err := r.transport.Reconfigure(cfg); err != nil {
 		r.t.Error(err)
 	}
 	r.latestConfig.Store(number)
@@ -53,22 +53,23 @@ func (r *chaosRun) reconfigure() {
 
 // noteConfigs records whose connection and TLS session a request has arrived on. A
 // resumed session keeps the client certificate of whoever began it.
-func (r *chaosRun) noteConfigs(c *wiretest.Conn, entry *chaosEntry) {
+func (r *chaosRun) noteConfigs(c *wiretest.Conn, record *chaosRecord) {
 	number, _ := r.configOfConn.Load(flow{c.RemoteAddr().String(), c.LocalAddr().String()})
 	connConfig, _ := number.(int32)
-	entry.connConfig.Store(connConfig)
-	entry.sessionConfig.Store(connConfig)
+	record.connConfig.Store(connConfig)
+	record.sessionConfig.Store(connConfig)
 	if session, ok := c.Conn.(*tls.Conn); ok {
 		named, _ := strconv.Atoi(session.ConnectionState().PeerCertificates[0].Subject.CommonName)
-		entry.sessionConfig.Store(int32(named))
+		record.sessionConfig.Store(int32(named))
 	}
 }
 
-// checkConfigs follows a request that succeeded, and that began after Reconfigure had put inForce in force.
+// checkConfigs checks that a successful request used one Config only, and none older
+// than inForce, which is the latest when the request began.
 func (r *chaosRun) checkConfigs(p chaosPlan, inForce int32) {
-	entry := &r.ledger[p.id]
-	own, conn, session := entry.config.Load(), entry.connConfig.Load(), entry.sessionConfig.Load()
-	if own < inForce && p.whim != abandon || conn != own || session != own {
+	record := &r.records[p.id]
+	own, conn, session := record.config.Load(), record.connConfig.Load(), record.sessionConfig.Load()
+	if own < inForce && p.action != abandon || conn != own || session != own {
 		r.t.Errorf("%+v began under Config %d and was routed by %d, on a connection of %d and a session of %d", p, inForce, own, conn, session)
 	}
 }

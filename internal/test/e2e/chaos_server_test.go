@@ -21,12 +21,12 @@ const (
 	closeFirst        // instead of answering
 	cutReply          // somewhere within it
 	stallReply        // somewhere within it, until the client hangs up
-	addImpostor       // a second response, in the same segment
+	addResponse       // a second response, in the same segment
 	addNoise          // later, racing the next request
 	closeIdle         // racing the next request
 	answerEarly       // and leave the upload unread
 	dropPackets       // from before the request is written until it has failed
-	faults
+	numFaults
 )
 
 // chaosPlan is all that happens to one request. Client and server each derive it
@@ -35,14 +35,14 @@ type chaosPlan struct {
 	id          int
 	origin      int
 	fault       fault
-	whim        whim
+	action      callerAction
 	upload      int // its size; the server's reply is shaped by the fields below
 	streamed    bool
 	replySize   int
 	chunked     bool
 	gzipped     bool
 	reconfigure bool    // the caller first calls Reconfigure, in the modes that do
-	at          float64 // how far into the reply a fault or a whim strikes
+	at          float64 // how far into the reply a fault or an action happens
 }
 
 func planFor(id int) chaosPlan {
@@ -53,17 +53,17 @@ func planFor(id int) chaosPlan {
 		replySize: size(), chunked: r.IntN(3) == 0, gzipped: r.IntN(100) == 0, at: r.Float64(),
 	}
 	if r.IntN(12) == 0 {
-		p.fault = 1 + fault(r.IntN(int(faults-1)))
+		p.fault = 1 + fault(r.IntN(int(numFaults-1)))
 	}
 	if r.IntN(6) == 0 {
-		p.whim = 1 + whim(r.IntN(int(whims-1)))
+		p.action = 1 + callerAction(r.IntN(int(numActions-1)))
 	}
 	p.reconfigure = r.IntN(100) == 0
-	p.streamed = p.streamed || p.whim >= callbackPanics
+	p.streamed = p.streamed || p.action >= callbackPanics
 	switch {
-	case (p.fault == stallReply || p.fault == dropPackets) && !p.whim.interrupts():
-		p.whim = cancelContext
-	case p.fault == addImpostor:
+	case (p.fault == stallReply || p.fault == dropPackets) && !p.action.interrupts():
+		p.action = cancelContext
+	case p.fault == addResponse:
 		p.replySize %= 500 // so that all of it has arrived before the next checkout
 	}
 	return p
@@ -86,10 +86,10 @@ func (p chaosPlan) reply() string {
 	return fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", head, len(body), body)
 }
 
-// chaosLedger records what became of each request, by its number.
-type chaosLedger []chaosEntry
+// chaosRecords records what became of each request, by its number.
+type chaosRecords []chaosRecord
 
-type chaosEntry struct {
+type chaosRecord struct {
 	arrivals             atomic.Int32 // at the server
 	written              atomic.Bool  // seen only by wrapped plain connections
 	notSent, unprocessed bool         // by its Receipt
@@ -122,18 +122,18 @@ func (r *chaosRun) serve(c *wiretest.Conn) {
 		if !ok {
 			return
 		}
-		r.ledger[id].arrivals.Add(1)
+		r.records[id].arrivals.Add(1)
 		if r.reconfigures {
-			r.noteConfigs(c, &r.ledger[id])
+			r.noteConfigs(c, &r.records[id])
 		}
-		if req := c.Head(); req == nil || !misbehave(c, planFor(id), req.Body) {
+		if req := c.Head(); req == nil || !answer(c, planFor(id), req.Body) {
 			return
 		}
 	}
 }
 
-// misbehave answers one request, and reports whether to wait for another.
-func misbehave(c *wiretest.Conn, p chaosPlan, upload io.Reader) bool {
+// answer responds to one request as p says, and reports whether to wait for another.
+func answer(c *wiretest.Conn, p chaosPlan, upload io.Reader) bool {
 	reply := p.reply()
 	switch p.fault {
 	case resetFirst:
@@ -153,8 +153,8 @@ func misbehave(c *wiretest.Conn, p chaosPlan, upload io.Reader) bool {
 	case stallReply:
 		c.Send(reply[:cut])
 		c.AwaitClose()
-	case addImpostor:
-		return c.Send(reply + impostor)
+	case addResponse:
+		return c.Send(reply + unsolicited)
 	case addNoise:
 		return c.Send(reply) && c.Send("noise\r\n")
 	case closeIdle:

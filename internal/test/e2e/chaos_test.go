@@ -34,11 +34,11 @@ var (
 // chaosCallers is also every limit, so that one slot held too long is a refusal.
 const chaosCallers = 6
 
-// whim is what a caller does instead of reading its response to the end.
-type whim int
+// callerAction is what a caller does instead of reading its response to the end.
+type callerAction int
 
 const (
-	noWhim whim = iota
+	readToEnd callerAction = iota
 	cancelContext
 	cancelChannel
 	clientTimeout
@@ -50,17 +50,17 @@ const (
 	callbackPanics
 	callbackExits
 	callbackBlocks // until the request has been cancelled and has returned
-	whims
+	numActions
 )
 
-func (w whim) interrupts() bool { return cancelContext <= w && w <= cancelFirst }
+func (a callerAction) interrupts() bool { return cancelContext <= a && a <= cancelFirst }
 
-// TestChaos has servers and callers misbehave at random. The seed fixes what
-// each does to each request; how their timing meets is left to the scheduler.
+// TestChaos has servers and callers answer at random. The seed fixes what
+// each does to each request; the timing is left to the scheduler.
 func TestChaos(t *testing.T) {
 	wiretest.Listen(t).Close() // the poller's own descriptors stay open for good
 	before := openDescriptors()
-	ledger := make(chaosLedger, *chaosRequests)
+	records := make(chaosRecords, *chaosRequests)
 	var next atomic.Int64
 	for _, mode := range []chaosMode{
 		{name: "sockets", until: 3},
@@ -71,8 +71,8 @@ func TestChaos(t *testing.T) {
 		{name: "wrappers, partitions, FinishOpenings, Reconfigure", until: 10, wrapped: true, partitions: true, finishOpenings: true, reconfigures: true},
 	} {
 		t.Run(mode.name, func(t *testing.T) {
-			run := newChaosRun(t, ledger, mode)
-			last := int64(len(ledger) * mode.until / 10)
+			run := newChaosRun(t, records, mode)
+			last := int64(len(records) * mode.until / 10)
 			var callers sync.WaitGroup
 			for caller := range chaosCallers {
 				callers.Go(func() {
@@ -88,27 +88,27 @@ func TestChaos(t *testing.T) {
 	}
 
 	notSent, unprocessed, dropped := 0, 0, 0
-	for id := range ledger {
-		entry := &ledger[id]
-		if arrivals := entry.arrivals.Load(); arrivals > 1 || entry.notSent && (arrivals > 0 || entry.written.Load()) {
-			t.Errorf("%+v arrived %d times, with NotSent %v", planFor(id), arrivals, entry.notSent)
+	for id := range records {
+		record := &records[id]
+		if arrivals := record.arrivals.Load(); arrivals > 1 || record.notSent && (arrivals > 0 || record.written.Load()) {
+			t.Errorf("%+v arrived %d times, with NotSent %v", planFor(id), arrivals, record.notSent)
 		}
-		if entry.unprocessed && entry.arrivals.Load() > 0 {
+		if record.unprocessed && record.arrivals.Load() > 0 {
 			t.Errorf("%+v arrived, but was called unprocessed", planFor(id))
 		}
-		if entry.dropped && entry.arrivals.Load() > 0 {
+		if record.dropped && record.arrivals.Load() > 0 {
 			t.Errorf("%+v began to arrive after it had failed", planFor(id))
 		}
-		if entry.dropped && !entry.notSent {
+		if record.dropped && !record.notSent {
 			dropped++
 		}
-		if entry.notSent {
+		if record.notSent {
 			notSent++
-		} else if entry.unprocessed {
+		} else if record.unprocessed {
 			unprocessed++
 		}
 	}
-	t.Logf("%d requests, %d of them NotSent and %d more Unprocessed; %d were written to a silent peer", len(ledger), notSent, unprocessed, dropped)
+	t.Logf("%d requests, %d of them NotSent and %d more Unprocessed; %d were written to a silent peer", len(records), notSent, unprocessed, dropped)
 	wait.Until(t, "every descriptor is closed", func() bool { return openDescriptors() <= before })
 }
 
@@ -129,22 +129,22 @@ type chaosMode struct {
 
 type chaosRun struct {
 	chaosMode
-	t      *testing.T
-	ledger chaosLedger
-	urls   []string
+	t       *testing.T
+	records chaosRecords
+	urls    []string
 	// An abandoned body holds its slot for a while, so those get a pool of their own.
-	tight, leaky *silkpool.Transport
-	succeeded    atomic.Int64
-	serverEnds   sync.Map // from flow to net.Conn
+	transport, forAbandoned *silkpool.Transport
+	succeeded               atomic.Int64
+	serverEnds              sync.Map // from flow to net.Conn
 
-	cfg           silkpool.Config // of tight
+	cfg           silkpool.Config // of transport
 	reconfigureMu sync.Mutex
 	latestConfig  atomic.Int32
 	configOfConn  sync.Map // from flow to int32
 }
 
-func newChaosRun(t *testing.T, ledger chaosLedger, mode chaosMode) *chaosRun {
-	r := &chaosRun{t: t, ledger: ledger, chaosMode: mode}
+func newChaosRun(t *testing.T, records chaosRecords, mode chaosMode) *chaosRun {
+	r := &chaosRun{t: t, records: records, chaosMode: mode}
 	serverConfig := testcert.Server()
 	if mode.reconfigures {
 		serverConfig.ClientAuth = tls.RequireAnyClientCert
@@ -156,7 +156,7 @@ func newChaosRun(t *testing.T, ledger chaosLedger, mode chaosMode) *chaosRun {
 		cfg.StallTimeout, cfg.ResponseHeaderTimeout = time.Minute, time.Minute
 		cfg.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			c, err := new(net.Dialer).DialContext(ctx, network, addr)
-			return auditedConn{c, ledger}, err
+			return recordingConn{c, records}, err
 		}
 	}
 	loose := cfg
@@ -168,18 +168,18 @@ func newChaosRun(t *testing.T, ledger chaosLedger, mode chaosMode) *chaosRun {
 	if mode.reconfigures {
 		cfg, loose = r.numbered(cfg, 0), r.numbered(loose, 0)
 	}
-	r.tight, r.leaky = newTransport(t, cfg), newTransport(t, loose)
+	r.transport, r.forAbandoned = newTransport(t, cfg), newTransport(t, loose)
 	return r
 }
 
-type auditedConn struct {
+type recordingConn struct {
 	net.Conn
-	ledger chaosLedger
+	records chaosRecords
 }
 
-func (c auditedConn) Write(p []byte) (int, error) {
+func (c recordingConn) Write(p []byte) (int, error) {
 	if id, ok := chaosID(p); ok {
-		c.ledger[id].written.Store(true)
+		c.records[id].written.Store(true)
 	}
 	return c.Conn.Write(p)
 }
@@ -195,7 +195,7 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 		}
 	}
 	ctx, at, returned := callbacksFor(ctx, p)
-	if p.id%5 == 0 || p.whim >= callbackPanics {
+	if p.id%5 == 0 || p.action >= callbackPanics {
 		trace := hookedTrace(at)
 		trace.ConnectStart, trace.TLSHandshakeStart = func(string, string) { at("ConnectStart") }, func() { at("TLSHandshakeStart") }
 		ctx = httptrace.WithClientTrace(ctx, trace)
@@ -219,14 +219,14 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 	req := newRequest(r.t, ctx, "POST", fmt.Sprintf("%s/%08d", url, p.id), upload)
 	err := wait.Receive(r.t, wait.AsyncRecover(func() error { return r.exchange(p, req) }))
 	returned()
-	if value, ok := err.(wait.PanicError); ok && (p.whim != callbackPanics || value != "chaos") {
+	if value, ok := err.(wait.PanicError); ok && (p.action != callbackPanics || value != "chaos") {
 		r.t.Errorf("%+v panicked with %s", p, string(value))
 	}
 
-	entry := &r.ledger[p.id]
-	entry.notSent, entry.unprocessed = receipt.NotSent(), receipt.Unprocessed()
+	record := &r.records[p.id]
+	record.notSent, record.unprocessed = receipt.NotSent(), receipt.Unprocessed()
 	if resume != nil {
-		entry.dropped = true
+		record.dropped = true
 		resume()
 	}
 	switch {
@@ -235,13 +235,13 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 		if r.reconfigures {
 			r.checkConfigs(p, configInForce)
 		}
-	case errors.Is(err, silkpool.ErrPoolFull) && p.whim != abandon:
+	case errors.Is(err, silkpool.ErrPoolFull) && p.action != abandon:
 		r.t.Errorf("%+v was refused: %v", p, err)
-	case p.fault == noFault && p.whim == noWhim && !spoiltByEarlierRequest(err, receipt):
+	case p.fault == noFault && p.action == readToEnd && !causedByEarlierRequest(err, receipt):
 		r.t.Errorf("%+v failed: %v", p, err)
 	}
-	audited := r.wrapped && strings.HasPrefix(url, "http:")
-	if !entry.notSent && (p.whim == cancelFirst || audited && p.whim == noWhim && !entry.written.Load()) {
+	writesRecorded := r.wrapped && strings.HasPrefix(url, "http:")
+	if !record.notSent && (p.action == cancelFirst || writesRecorded && p.action == readToEnd && !record.written.Load()) {
 		r.t.Errorf("%+v failed before any write, with %v, but is not NotSent", p, err)
 	}
 	if tracked.Closes.Load() > 1 {
@@ -250,9 +250,9 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 }
 
 // callbacksFor returns what p's callbacks call with their names, and what to call
-// once the request has returned. One of them may misbehave.
+// once the request has returned. One of them may answer.
 func callbacksFor(ctx context.Context, p chaosPlan) (_ context.Context, at func(name string), returned func()) {
-	if p.whim < callbackPanics {
+	if p.action < callbackPanics {
 		return ctx, func(string) {}, func() {}
 	}
 	// The first four run on goroutines of the Transport, and may block beyond the request's end.
@@ -263,9 +263,9 @@ func callbacksFor(ctx context.Context, p chaosPlan) (_ context.Context, at func(
 	return ctx, func(name string) {
 		switch {
 		case name != names[chosen]:
-		case p.whim == callbackPanics:
+		case p.action == callbackPanics:
 			panic("chaos")
-		case p.whim == callbackExits:
+		case p.action == callbackExits:
 			runtime.Goexit()
 		case chosen < 4:
 			cancel()
@@ -277,24 +277,25 @@ func callbacksFor(ctx context.Context, p chaosPlan) (_ context.Context, at func(
 	}, func() { cancel(); close(over) }
 }
 
-// spoiltByEarlierRequest covers a close or noise that crossed the request on the wire.
-func spoiltByEarlierRequest(err error, receipt *silkpool.Receipt) bool {
+// causedByEarlierRequest reports whether the request met a close or extra bytes that
+// the server sent after an earlier response.
+func causedByEarlierRequest(err error, receipt *silkpool.Receipt) bool {
 	return receipt.Reused() && (errors.Is(err, silkpool.ErrReusedConnClosed) || strings.Contains(err.Error(), `"noise"`))
 }
 
 func (r *chaosRun) exchange(p chaosPlan, req *http.Request) error {
-	client := &http.Client{Transport: r.tight}
+	client := &http.Client{Transport: r.transport}
 	delay := time.Duration(p.at * p.at * float64(2*time.Millisecond))
 	if p.fault == dropPackets && p.id%4 == 0 {
 		delay += 60 * time.Millisecond // long enough to count as lost
 	}
-	switch p.whim {
+	switch p.action {
 	case cancelContext, cancelFirst:
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
 		defer time.AfterFunc(delay, cancel).Stop()
 		req = req.WithContext(ctx)
-		if p.whim == cancelFirst {
+		if p.action == cancelFirst {
 			cancel()
 		}
 	case cancelChannel:
@@ -302,7 +303,7 @@ func (r *chaosRun) exchange(p chaosPlan, req *http.Request) error {
 	case clientTimeout:
 		client.Timeout = delay + 1
 	case abandon:
-		client.Transport = r.leaky
+		client.Transport = r.forAbandoned
 	}
 	resp, err := client.Do(req)
 	if err != nil {
@@ -315,7 +316,7 @@ func (r *chaosRun) exchange(p chaosPlan, req *http.Request) error {
 }
 
 func (r *chaosRun) consume(p chaosPlan, resp *http.Response) error {
-	switch p.whim {
+	switch p.action {
 	case abandon:
 		return nil
 	case closeUnread:
@@ -333,18 +334,18 @@ func (r *chaosRun) consume(p chaosPlan, resp *http.Response) error {
 		r.t.Errorf("%+v got the body %.40q of %d bytes, and %v", p, got, len(got), err)
 	}
 	// Reading to the end frees the slot too, but only Close stops the Client's timer.
-	if p.id%2 == 0 || p.whim != noWhim {
+	if p.id%2 == 0 || p.action != readToEnd {
 		resp.Body.Close()
 	}
 	return err
 }
 
 func (r *chaosRun) finish() {
-	stats := r.tight.Stats()
+	stats := r.transport.Stats()
 	if stats.Counts.Leased > 0 || stats.Counts.Opening > 0 && !r.finishOpenings || stats.Leaked > 0 || stats.Reused == 0 {
 		r.t.Errorf("at the end: %+v", stats)
 	}
-	wait.UntilCollected(r.t, "abandoned bodies are reclaimed", func() bool { return r.leaky.Counts().Leased == 0 })
+	wait.UntilCollected(r.t, "abandoned bodies are reclaimed", func() bool { return r.forAbandoned.Counts().Leased == 0 })
 	r.t.Logf("%d succeeded, %d abandoned bodies reclaimed, %d calls of Reconfigure, %d connections closed as %v",
-		r.succeeded.Load(), r.leaky.Stats().Leaked, r.latestConfig.Load(), stats.Opened, stats.Closed)
+		r.succeeded.Load(), r.forAbandoned.Stats().Leaked, r.latestConfig.Load(), stats.Opened, stats.Closed)
 }

@@ -20,7 +20,7 @@ import (
 
 type origins = map[string]silkpool.OriginConfig
 
-func TestDefaultsBendToTheLimitsThatAreSet(t *testing.T) {
+func TestDefaultsFollowTheLimitsThatAreSet(t *testing.T) {
 	for _, tt := range []struct {
 		cfg  silkpool.Config
 		want [3]int // total, per origin, idle

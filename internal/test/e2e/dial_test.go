@@ -16,6 +16,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -58,32 +59,34 @@ func TestDialContextMayReturnTLSBeforeItsHandshake(t *testing.T) {
 	}
 	for _, name := range []string{"direct", "forward proxy", "warmed"} {
 		t.Run(name, func(t *testing.T) {
-			cfg := silkpool.Config{DialContext: dial, TLSHandshakeTimeout: time.Nanosecond}
-			if name == "forward proxy" {
-				cfg.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: server.Addr})
-			}
-			tr := newTransport(t, cfg)
-			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-			defer cancel()
-			ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-				TLSHandshakeStart: func() { t.Error("TLSHandshakeStart was called") },
-				TLSHandshakeDone:  func(tls.ConnectionState, error) { t.Error("TLSHandshakeDone was called") },
+			wait.WithClockStopped(t, func(t *testing.T) {
+				cfg := silkpool.Config{DialContext: dial, TLSHandshakeTimeout: time.Nanosecond}
+				if name == "forward proxy" {
+					cfg.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: server.Addr})
+				}
+				tr := newTransport(t, cfg)
+				ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+				defer cancel()
+				ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+					TLSHandshakeStart: func() { t.Error("TLSHandshakeStart was called") },
+					TLSHandshakeDone:  func(tls.ConnectionState, error) { t.Error("TLSHandshakeDone was called") },
+				})
+				if name == "warmed" {
+					if err := tr.Warm(ctx, "http://origin.test", 1); err != nil {
+						t.Fatal(err)
+					}
+				}
+				for range 2 {
+					resp := start(t, ctx, tr, "http://origin.test")
+					resp.Body.Close()
+					if resp.StatusCode != http.StatusOK || resp.TLS != nil {
+						t.Errorf("got %s, with TLS state %v", resp.Status, resp.TLS)
+					}
+				}
+				if opened := tr.Stats().Opened; opened != 1 {
+					t.Errorf("opened %d connections", opened)
+				}
 			})
-			if name == "warmed" {
-				if err := tr.Warm(ctx, "http://origin.test", 1); err != nil {
-					t.Fatal(err)
-				}
-			}
-			for range 2 {
-				resp := start(t, ctx, tr, "http://origin.test")
-				resp.Body.Close()
-				if resp.StatusCode != http.StatusOK || resp.TLS != nil {
-					t.Errorf("got %s, with TLS state %v", resp.Status, resp.TLS)
-				}
-			}
-			if opened := tr.Stats().Opened; opened != 1 {
-				t.Errorf("opened %d connections", opened)
-			}
 		})
 	}
 }

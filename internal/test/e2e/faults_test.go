@@ -74,7 +74,7 @@ func scriptedByPath(c *wiretest.Conn) {
 }
 
 func TestNoFaultOfTheCallersCodeKeepsASlotPastTheDeadline(t *testing.T) {
-	// Those that are true run on a goroutine of ours, so they cannot hold RoundTrip either.
+	// A place is true if it runs on a goroutine of the Transport. It cannot delay RoundTrip either.
 	places := map[string]bool{
 		"dial": true, "Read": true, "Write": true, "Close": true, "body.Read": true, "body.Close": true, "WroteRequest": true,
 		"GetConn": false, "GotConn": false, "WroteHeaders": false, "GotFirstResponseByte": false, "PutIdleConn": false,
@@ -92,9 +92,9 @@ func TestNoFaultOfTheCallersCodeKeepsASlotPastTheDeadline(t *testing.T) {
 }
 
 func testFault(t *testing.T, place string, fault func(), path string, onOurGoroutine bool) {
-	var spent atomic.Bool
+	var faulted atomic.Bool
 	at := func(here string) {
-		if here == place && !spent.Swap(true) {
+		if here == place && !faulted.Swap(true) {
 			fault()
 		}
 	}
@@ -114,7 +114,7 @@ func testFault(t *testing.T, place string, fault func(), path string, onOurGorou
 	if counts := tr.Counts(); counts.Opening+counts.Leased > 0 || onOurGoroutine && len(caller) == 0 {
 		t.Errorf("after the deadline: %+v, and RoundTrip running: %v", counts, len(caller) == 0)
 	}
-	spent.Store(true)
+	faulted.Store(true)
 	getOK(t, tr, origin)
 	time.Sleep(2 * time.Hour)
 	if closes.Load() != 1 {
@@ -203,10 +203,10 @@ func TestBodyWhoseCloseBlocksDoesNotHoldAnEarlyFailure(t *testing.T) {
 	})
 }
 
-// deafConn goes on with a Read or a Write after its Close, as an SSH channel on a silent link does.
-type deafConn struct{ net.Conn }
+// noopCloseConn goes on with a Read or a Write after its Close, as an SSH channel on a silent link does.
+type noopCloseConn struct{ net.Conn }
 
-func (deafConn) Close() error { return nil }
+func (noopCloseConn) Close() error { return nil }
 
 func TestDeadlinesHoldOverAConnectionWhoseCloseWakesNothing(t *testing.T) {
 	for name, script := range map[string]func(*wiretest.Conn){
@@ -225,7 +225,7 @@ func TestDeadlinesHoldOverAConnectionWhoseCloseWakesNothing(t *testing.T) {
 				})
 				tr := newTransport(t, silkpool.Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 					c, err := dial(ctx, network, addr)
-					return deafConn{c}, err
+					return noopCloseConn{c}, err
 				}})
 				began := time.Now()
 				if err := getWithin(t, tr, scheme+"://origin.test", time.Second); err != context.DeadlineExceeded || time.Since(began) > time.Second+moment {
@@ -317,9 +317,9 @@ func TestCallbacksMayUseTheTransportAndTheBody(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var tr *silkpool.Transport
 			var resp *http.Response
-			var spent atomic.Bool
+			var ran atomic.Bool
 			at := func(here string) {
-				if here == place && !spent.Swap(true) {
+				if here == place && !ran.Swap(true) {
 					resp.Body.Close()
 					tr.Stats()
 					tr.CloseIdleConnections()
@@ -338,7 +338,7 @@ func TestCallbacksMayUseTheTransportAndTheBody(t *testing.T) {
 				t.Errorf("from %s: body %q", place, got)
 			}
 			synctest.Wait()
-			if !spent.Load() {
+			if !ran.Load() {
 				t.Errorf("%s never ran", place)
 			}
 			wantCounts(t, tr, 0, 0, 0)

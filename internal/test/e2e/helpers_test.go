@@ -28,7 +28,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// halfSent promises four bytes and brings two, so its body is streamed.
+// halfSent is a response that declares four bytes and has two, so its body is streamed.
 const halfSent = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nab"
 
 // newTransport trusts the test servers, and fails the test if a slot is left in use.
@@ -160,25 +160,6 @@ func (c *meteredConn) Read(p []byte) (int, error) {
 func (c *meteredConn) Close() error {
 	c.closed.Do(func() { c.meter.open.Add(-1) })
 	return c.Conn.Close()
-}
-
-// stuckDialer ignores its context, and dials only once released.
-type stuckDialer struct {
-	entered chan struct{}
-	release func()
-	dial    dialFunc
-}
-
-func newStuckDialer(t *testing.T) *stuckDialer {
-	released := make(chan struct{})
-	d := &stuckDialer{entered: make(chan struct{}, 64), release: sync.OnceFunc(func() { close(released) })}
-	d.dial = func(_ context.Context, network, addr string) (net.Conn, error) {
-		d.entered <- struct{}{}
-		<-released
-		return net.Dial(network, addr)
-	}
-	t.Cleanup(d.release)
-	return d
 }
 
 // streamedBody returns a request body of unknown length that counts its closes.

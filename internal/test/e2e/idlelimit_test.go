@@ -12,7 +12,7 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-func learning(t *testing.T) *silkpool.Transport {
+func newPipeTransport(t *testing.T) *silkpool.Transport {
 	return newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)})
 }
 
@@ -46,7 +46,7 @@ func wantIdleLimit(t *testing.T, tr *silkpool.Transport, url string, want time.D
 
 func TestIdleLimitIsLearnedFromThreeClosesShortenedAndForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := learning(t)
+		tr := newPipeTransport(t)
 		closeAfter(t, tr, origin, 50*time.Millisecond-1, 8*time.Second, 50*time.Millisecond)
 		wantIdleLimit(t, tr, origin, defaultIdleLimit)
 		closeAfter(t, tr, origin, 4*time.Second)
@@ -71,7 +71,7 @@ func TestIdleLimitIsLearnedFromThreeClosesShortenedAndForgotten(t *testing.T) {
 
 func TestResponseAfterALongerPauseErasesTheClosesButLiftsNoLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := learning(t)
+		tr := newPipeTransport(t)
 		succeedAfter := func(idle time.Duration) {
 			getOK(t, tr, origin)
 			time.Sleep(idle)
@@ -89,7 +89,7 @@ func TestResponseAfterALongerPauseErasesTheClosesButLiftsNoLimit(t *testing.T) {
 
 func TestOneReloadCountsOnceHoweverManyConnectionsItCloses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := learning(t)
+		tr := newPipeTransport(t)
 		tenant := func(i int) context.Context { return silkpool.WithPartition(t.Context(), fmt.Sprint(i)) }
 		for i := range 5 {
 			tr.Warm(tenant(i), origin, 1)
@@ -104,7 +104,7 @@ func TestOneReloadCountsOnceHoweverManyConnectionsItCloses(t *testing.T) {
 
 func TestLearnedLimitReachesConnectionsThatAreIdleAlready(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := learning(t)
+		tr := newPipeTransport(t)
 		closeAfter(t, tr, origin, time.Second, time.Second)
 		getOK(t, tr, origin)
 		time.Sleep(3 * time.Second)
@@ -123,7 +123,7 @@ func TestLearnedLimitReachesConnectionsThatAreIdleAlready(t *testing.T) {
 func TestOnlyTheLatest1024OriginsAreRemembered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const idle = 100 * time.Millisecond
-		tr := learning(t)
+		tr := newPipeTransport(t)
 		url := func(i int) string { return fmt.Sprint("http://", i, ".test") }
 		for i := range 1025 {
 			closeAfter(t, tr, url(i), idle, idle, idle)
@@ -133,7 +133,7 @@ func TestOnlyTheLatest1024OriginsAreRemembered(t *testing.T) {
 	})
 }
 
-func TestOtherFailuresTeachNothing(t *testing.T) {
+func TestOtherFailuresDoNotChangeTheIdleLimit(t *testing.T) {
 	for name, reply := range map[string]string{"a new connection": "", "a broken response": "HTTP/1.1 2"} {
 		synctest.Test(t, func(t *testing.T) {
 			tr := newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
@@ -159,7 +159,7 @@ func TestOtherFailuresTeachNothing(t *testing.T) {
 	}
 }
 
-func TestClosesOnRealSocketsTeachWhileAReceiptWaitsForItsProof(t *testing.T) {
+func TestIdleLimitIsLearnedOnRealSocketsWhileAReceiptWaitsForItsProof(t *testing.T) {
 	const idle = 100 * time.Millisecond
 	for _, url := range []string{wiretest.Serve(t, scriptedByPath).URL, wiretest.ServeTLS(t, scriptedByPath).URL} {
 		tr, began := newTransport(t, silkpool.Config{}), time.Now()

@@ -99,9 +99,10 @@ func TestKeyUpdateAfterAResponseBlocksNoReleaseAndCostsNoConnection(t *testing.T
 			}}
 		},
 	} {
-		for _, serverReads := range []bool{true, false} {
-			t.Run(name, func(t *testing.T) { testKeyUpdate(t, configure, serverReads) })
-		}
+		t.Run(name+", answer read", func(t *testing.T) {
+			wait.WithClockStopped(t, func(t *testing.T) { testKeyUpdate(t, configure, true) })
+		})
+		t.Run(name+", answer blocked", func(t *testing.T) { testKeyUpdate(t, configure, false) })
 	}
 }
 

@@ -29,7 +29,7 @@ func leakOne(t *testing.T, tr http.RoundTripper, req *http.Request) {
 	}
 }
 
-func TestLeakIsLoggedAfterItsRefundWithItsStackAndNoSecret(t *testing.T) {
+func TestLeakIsLoggedAfterItsSlotIsFreeWithItsStackAndNoSecret(t *testing.T) {
 	server := wiretest.Serve(t, sendThenHold(halfSent))
 	for _, opaque := range []string{"", "//user:secret@" + server.Addr + "/orders?token=secret"} {
 		lines := make(chan string, 2)
@@ -71,7 +71,7 @@ func TestBodyThatWasClosedOrReadToAnEndIsNoLeak(t *testing.T) {
 		func(body io.ReadCloser, _ func()) { body.Close() },
 		func(body io.ReadCloser, cancel func()) { cancel(); io.ReadAll(body) },
 		func(body io.ReadCloser, cancel func()) { cancel(); body.Close() },
-		func(io.ReadCloser, func()) {}, // the one leak, which shows that the collector has been by
+		func(io.ReadCloser, func()) {}, // the one leak, which shows that the garbage collector has run
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
@@ -95,7 +95,7 @@ func TestLoggerThatBlocksOrPanicsHoldsUpNoOtherLeak(t *testing.T) {
 	}
 }
 
-func TestProfileShowsWhoHoldsEachSlotFromReservationToRefund(t *testing.T) {
+func TestProfileShowsWhoHoldsEachSlotUntilItIsFree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := firstIsStuck()
 		opening := newTransport(t, silkpool.Config{TrackCallers: true, DialContext: d.dial})

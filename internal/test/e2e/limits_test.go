@@ -49,36 +49,44 @@ func TestBoundedUnderMoreCallersThanSlots(t *testing.T) {
 }
 
 func TestFullPoolRefusesAtOnceWithoutDialling(t *testing.T) {
-	a, b := wiretest.Serve(t, sendThenHold(halfSent)), wiretest.Serve(t, sendThenHold(halfSent))
-	var m meter
-	tr := newTransport(t, silkpool.Config{MaxTotal: 3, MaxPerOrigin: 2, DialContext: m.dial})
-	for _, url := range []string{a.URL, a.URL, b.URL} {
-		defer start(t, context.Background(), tr, url).Body.Close()
-	}
+	synctest.Test(t, func(t *testing.T) {
+		const a, b = "http://a.test:80", "http://b.test:80"
+		var dials atomic.Int64
+		dial := hooked(pipeTo(sendThenHold(halfSent)), func(method string) {
+			if method == "dial" {
+				dials.Add(1)
+			}
+		})
+		tr := newTransport(t, silkpool.Config{MaxTotal: 3, MaxPerOrigin: 2, DialContext: dial})
+		for _, url := range []string{a, a, b} {
+			defer start(t, context.Background(), tr, url).Body.Close()
+			time.Sleep(time.Millisecond) // so that they differ in age
+		}
 
-	for field, want := range map[string]silkpool.PoolFullError{
-		"MaxPerOrigin": {Origin: a.URL, Limit: pool.LimitPerOrigin, Max: 2, Leased: 2, OldestOrigin: a.URL, OldestUnread: true},
-		"MaxTotal":     {Origin: b.URL, Limit: pool.LimitTotal, Max: 3, Leased: 3, OldestOrigin: a.URL, OldestUnread: true},
-	} {
-		body := streamedBody("x")
-		_, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", want.Origin+"/?token=secret", body))
-		got, ok := errors.AsType[*silkpool.PoolFullError](err)
-		if !ok || !errors.Is(err, silkpool.ErrPoolFull) || isTimeout(err) {
-			t.Fatalf("error = %#v, want a refusal", err)
+		for field, want := range map[string]silkpool.PoolFullError{
+			"MaxPerOrigin": {Origin: a, Limit: pool.LimitPerOrigin, Max: 2, Leased: 2, OldestOrigin: a, OldestUnread: true},
+			"MaxTotal":     {Origin: b, Limit: pool.LimitTotal, Max: 3, Leased: 3, OldestOrigin: a, OldestUnread: true},
+		} {
+			body := streamedBody("x")
+			_, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", want.Origin+"/?token=secret", body))
+			got, ok := errors.AsType[*silkpool.PoolFullError](err)
+			if !ok || !errors.Is(err, silkpool.ErrPoolFull) || isTimeout(err) {
+				t.Fatalf("error = %#v, want a refusal", err)
+			}
+			if diff := cmp.Diff(want, *got, cmpopts.IgnoreFields(want, "OldestAge")); diff != "" || got.OldestAge <= 0 {
+				t.Errorf("OldestAge %v, and (-want +got):\n%s", got.OldestAge, diff)
+			}
+			if text := err.Error(); !strings.Contains(text, field) || strings.Contains(text, "secret") {
+				t.Errorf("text = %q, want it to name %s and no more of the URL", text, field)
+			}
+			if body.Closes.Load() != 1 {
+				t.Errorf("body closed %d times", body.Closes.Load())
+			}
 		}
-		if diff := cmp.Diff(want, *got, cmpopts.IgnoreFields(want, "OldestAge")); diff != "" || got.OldestAge <= 0 {
-			t.Errorf("OldestAge %v, and (-want +got):\n%s", got.OldestAge, diff)
+		if stats := tr.Stats(); dials.Load() != 3 || stats.RefusedTotal != 1 || stats.RefusedPerOrigin != 1 {
+			t.Errorf("%d dials, %+v", dials.Load(), stats)
 		}
-		if text := err.Error(); !strings.Contains(text, field) || strings.Contains(text, "secret") {
-			t.Errorf("text = %q, want it to name %s and no more of the URL", text, field)
-		}
-		if body.Closes.Load() != 1 {
-			t.Errorf("body closed %d times", body.Closes.Load())
-		}
-	}
-	if stats := tr.Stats(); m.dials.Load() != 3 || stats.RefusedTotal != 1 || stats.RefusedPerOrigin != 1 {
-		t.Errorf("%d dials, %+v", m.dials.Load(), stats)
-	}
+	})
 }
 
 func TestSpellingsOfOneOriginShareItsSlots(t *testing.T) {
@@ -94,15 +102,17 @@ func TestSpellingsOfOneOriginShareItsSlots(t *testing.T) {
 }
 
 func TestIdleConnectionIsClosedBeforeItsReplacementIsDialled(t *testing.T) {
-	a, b := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-	var m meter
-	tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: m.dial})
-	getOK(t, tr, a.URL)
-	getOK(t, tr, b.URL)
-	wantClosed(t, tr, closed{"evicted": 1})
-	if m.peak.Load() != 1 {
-		t.Errorf("%d sockets at once", m.peak.Load())
-	}
+	wait.WithClockStopped(t, func(t *testing.T) {
+		a, b := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), wiretest.Serve(t, wiretest.Reply(wiretest.OK))
+		var m meter
+		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: m.dial})
+		getOK(t, tr, a.URL)
+		getOK(t, tr, b.URL)
+		wantClosed(t, tr, closed{"evicted": 1})
+		if m.peak.Load() != 1 {
+			t.Errorf("%d sockets at once", m.peak.Load())
+		}
+	})
 }
 
 func TestSlotIsFreeWhenTheCallerSeesTheEnd(t *testing.T) {
@@ -177,9 +187,9 @@ func TestPanicInAHookFreesTheSlot(t *testing.T) {
 	}
 }
 
-// gauge is a dialer of pipes that take a millisecond to close. It notes the
+// slowCloseDialer is a dialer of pipes that take a millisecond to close. It notes the
 // most that were ever open, in all and to one address.
-type gauge struct {
+type slowCloseDialer struct {
 	mu                 sync.Mutex
 	open               map[string]int
 	total              int
@@ -189,7 +199,7 @@ type gauge struct {
 	script             func(*wiretest.Conn) // by default, scriptedByPath
 }
 
-func (g *gauge) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+func (g *slowCloseDialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	g.count(addr, 1)
 	script := g.script
 	if script == nil {
@@ -203,7 +213,7 @@ func (g *gauge) dial(ctx context.Context, network, addr string) (net.Conn, error
 	})(ctx, network, addr)
 }
 
-func (g *gauge) count(addr string, change int) {
+func (g *slowCloseDialer) count(addr string, change int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.open == nil {
@@ -216,16 +226,16 @@ func (g *gauge) count(addr string, change int) {
 func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
 	const perOrigin, origins = 5, 3
 	for name, c := range map[string]struct {
-		cfg  silkpool.Config
-		tidy func(*silkpool.Transport)
+		cfg       silkpool.Config
+		closeIdle func(*silkpool.Transport)
 	}{
-		"CloseIdleConnections": {tidy: (*silkpool.Transport).CloseIdleConnections},
-		"Collect":              {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}, tidy: func(tr *silkpool.Transport) { tr.Collect() }},
+		"CloseIdleConnections": {closeIdle: (*silkpool.Transport).CloseIdleConnections},
+		"Collect":              {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}, closeIdle: func(tr *silkpool.Transport) { tr.Collect() }},
 		"expiry":               {cfg: silkpool.Config{IdleConnTimeout: time.Millisecond}},
 		"MaxIdle":              {cfg: silkpool.Config{MaxIdle: 1}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var g gauge
+			var g slowCloseDialer
 			c.cfg.MaxTotal, c.cfg.MaxPerOrigin, c.cfg.DialContext = perOrigin*origins, perOrigin, g.dial
 			tr := newTransport(t, c.cfg)
 			var callers sync.WaitGroup
@@ -239,9 +249,9 @@ func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
 					}
 				})
 			}
-			for i := 0; c.tidy != nil && i < 20; i++ {
+			for i := 0; c.closeIdle != nil && i < 20; i++ {
 				time.Sleep(time.Millisecond)
-				c.tidy(tr)
+				c.closeIdle(tr)
 			}
 			callers.Wait()
 			if g.peak > perOrigin*origins || g.peakToOrigin > perOrigin || g.closes == 0 {
@@ -290,7 +300,7 @@ func TestEvictedConnectionWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
 
 func TestSlowCloseOfACancelledRequestBreaksNeitherItsDeadlineNorTheBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := gauge{slowness: 300}
+		g := slowCloseDialer{slowness: 300}
 		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: g.dial})
 		for range 30 {
 			began := time.Now()
@@ -316,7 +326,7 @@ func TestManySlowClosesHoldNeitherAFailedRequestNorShutdown(t *testing.T) {
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := gauge{slowness: 5}
+			g := slowCloseDialer{slowness: 5}
 			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: g.dial})
 			tr.Warm(t.Context(), origin, 200)
 			began := time.Now()

@@ -1,6 +1,6 @@
 //go:build !race
 
-// The race detector makes sync.Pool forgetful and these transfers slow.
+// The race detector makes sync.Pool drop items, and slows these transfers.
 
 package e2e
 

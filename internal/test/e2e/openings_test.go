@@ -37,7 +37,7 @@ func (d *slowDialer) dial(ctx context.Context, network, addr string) (net.Conn, 
 	}
 }
 
-func finishing(t *testing.T, cfg silkpool.Config, d *slowDialer) *silkpool.Transport {
+func newFinishingTransport(t *testing.T, cfg silkpool.Config, d *slowDialer) *silkpool.Transport {
 	cfg.FinishOpenings, cfg.DialContext = true, d.dial
 	return newTransport(t, cfg)
 }
@@ -47,7 +47,7 @@ func TestDeadlinesShorterThanTheHandshakeGetThroughOnceItCompletes(t *testing.T)
 		for _, byClientTimeout := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
 				d := always(900 * time.Millisecond)
-				tr := finishing(t, silkpool.Config{MaxPerOrigin: limit}, d)
+				tr := newFinishingTransport(t, silkpool.Config{MaxPerOrigin: limit}, d)
 				var failures int
 				for range 10 {
 					var err error
@@ -76,7 +76,7 @@ func TestDeadlinesShorterThanTheHandshakeGetThroughOnceItCompletes(t *testing.T)
 
 func TestWithSlotsToSpareOneStuckHandshakeFailsOneRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := finishing(t, silkpool.Config{}, firstIsStuck())
+		tr := newFinishingTransport(t, silkpool.Config{}, firstIsStuck())
 		getWithin(t, tr, origin, time.Second)
 		getOK(t, tr, origin)
 		wantCounts(t, tr, 1, 0, 1)
@@ -90,7 +90,7 @@ func TestWithSlotsToSpareOneStuckHandshakeFailsOneRequest(t *testing.T) {
 	})
 }
 
-func TestAbandonedOpeningGivesWayAtEveryLimit(t *testing.T) {
+func TestAbandonedOpeningIsCancelledAtEveryLimit(t *testing.T) {
 	for name, c := range map[string]struct {
 		cfg            silkpool.Config
 		url, partition string
@@ -101,7 +101,7 @@ func TestAbandonedOpeningGivesWayAtEveryLimit(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			d := firstIsStuck()
-			tr := finishing(t, c.cfg, d)
+			tr := newFinishingTransport(t, c.cfg, d)
 			ctx, cancel := context.WithTimeout(silkpool.WithPartition(t.Context(), "a"), time.Second)
 			defer cancel()
 			send(tr, newRequest(t, ctx, "GET", origin, nil))
@@ -129,7 +129,7 @@ func TestOpeningIsNotFinishedForAPoolThatWouldNotKeepIt(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			d := firstIsStuck()
-			tr := finishing(t, c.cfg, d)
+			tr := newFinishingTransport(t, c.cfg, d)
 			if c.during != nil {
 				time.AfterFunc(time.Millisecond, func() { c.during(tr) })
 			}
@@ -147,7 +147,7 @@ func TestOpeningIsNotFinishedForAPoolThatWouldNotKeepIt(t *testing.T) {
 
 func TestOpeningThatIsTakenOverKeepsItsOwnTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr, began := finishing(t, silkpool.Config{MaxTotal: 1, OpenTimeout: time.Minute}, firstIsStuck()), time.Now()
+		tr, began := newFinishingTransport(t, silkpool.Config{MaxTotal: 1, OpenTimeout: time.Minute}, firstIsStuck()), time.Now()
 		getWithin(t, tr, origin, time.Second)
 		if _, err := get(t, tr, origin); !errors.Is(err, silkpool.ErrOpeningExpired) || time.Since(began) != time.Minute {
 			t.Errorf("got %v after %v", err, time.Since(began))
@@ -158,7 +158,7 @@ func TestOpeningThatIsTakenOverKeepsItsOwnTimeout(t *testing.T) {
 
 func TestFinishedOpeningIdlesLikeAnyConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := finishing(t, silkpool.Config{Origins: map[string]silkpool.OriginConfig{origin: {IdleConnTimeout: time.Minute}}}, always(time.Second))
+		tr := newFinishingTransport(t, silkpool.Config{Origins: map[string]silkpool.OriginConfig{origin: {IdleConnTimeout: time.Minute}}}, always(time.Second))
 		getWithin(t, tr, origin, time.Millisecond)
 		time.Sleep(time.Minute)
 		early := tr.Collect()

@@ -22,7 +22,7 @@ import (
 	"github.com/silkpool/silkpool/pool"
 )
 
-func TestEachOriginHasTheTermsOfItsEntry(t *testing.T) {
+func TestEachOriginHasTheSettingsOfItsEntry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		entries := origins{"HTTP://Big.test": {MaxPerOrigin: 200, IdleConnTimeout: time.Hour}, "http://small.test:80": {MaxPerOrigin: 4}}
 		tr := newTransport(t, silkpool.Config{Origins: entries, MaxIdle: 300, DialContext: pipeTo(scriptedByPath)})

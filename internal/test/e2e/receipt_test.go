@@ -78,7 +78,7 @@ func TestConnectIsNotTheRequest(t *testing.T) {
 	}
 }
 
-func TestReceiptDoesNotVouchForARedirectFromAnotherTransport(t *testing.T) {
+func TestNotSentIsFalseAfterARedirectFromAnotherTransport(t *testing.T) {
 	gone := wiretest.Listen(t)
 	gone.Close()
 	processor := wiretest.Serve(t, wiretest.Reply("HTTP/1.1 303 See Other\r\nLocation: https://"+gone.Addr().String()+"\r\nContent-Length: 0\r\n\r\n"))

@@ -174,7 +174,7 @@ func TestNoTLSSessionSurvivesReconfigure(t *testing.T) {
 
 func TestLearnedIdleLimitSurvivesReconfigure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := learning(t)
+		tr := newPipeTransport(t)
 		closeAfter(t, tr, origin, 4*time.Second, 4*time.Second, 4*time.Second)
 		reconfigure(t, tr, silkpool.Config{DialContext: pipeTo(scriptedByPath)})
 		wantIdleLimit(t, tr, origin, 3*time.Second)

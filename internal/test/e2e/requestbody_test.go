@@ -23,16 +23,16 @@ import (
 
 // These inherit a WriteTo that knows nothing of their Read.
 type (
-	shoutingString struct{ *strings.Reader }
-	shoutingBuffer struct{ *bytes.Buffer }
-	shoutingFile   struct{ *os.File }
+	upperString struct{ *strings.Reader }
+	upperBuffer struct{ *bytes.Buffer }
+	upperFile   struct{ *os.File }
 )
 
-func (s shoutingString) Read(p []byte) (int, error) { return shout(s.Reader, p) }
-func (s shoutingBuffer) Read(p []byte) (int, error) { return shout(s.Buffer, p) }
-func (s shoutingFile) Read(p []byte) (int, error)   { return shout(s.File, p) }
+func (s upperString) Read(p []byte) (int, error) { return readUpper(s.Reader, p) }
+func (s upperBuffer) Read(p []byte) (int, error) { return readUpper(s.Buffer, p) }
+func (s upperFile) Read(p []byte) (int, error)   { return readUpper(s.File, p) }
 
-func shout(r io.Reader, p []byte) (int, error) {
+func readUpper(r io.Reader, p []byte) (int, error) {
 	n, err := r.Read(p)
 	return copy(p, bytes.ToUpper(p[:n])), err
 }
@@ -60,7 +60,7 @@ func TestBodyThatEmbedsAReaderIsReadThroughItsOwnRead(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, body := range []io.Reader{shoutingString{strings.NewReader("hello")}, shoutingBuffer{bytes.NewBufferString("hello")}, shoutingFile{file}} {
+		for _, body := range []io.Reader{upperString{strings.NewReader("hello")}, upperBuffer{bytes.NewBufferString("hello")}, upperFile{file}} {
 			req := newRequest(t, t.Context(), framing.method, server.URL, body)
 			req.ContentLength = framing.length
 			if got, err := send(tr, req); got != "HELLO" || err != nil {

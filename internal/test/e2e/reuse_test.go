@@ -128,7 +128,7 @@ var connKinds = []connKind{
 }
 
 // parksRead tells that a read watches such a connection while it is idle. That read
-// closes a connection which speaks or ends, and a test must wait for it to do so.
+// closes a connection that receives data or ends, and a test must wait for it to do so.
 func (k connKind) parksRead() bool { return k.wrapped || !canPeek }
 
 // serve returns a Config, and the URL by which that reaches script.
@@ -149,11 +149,12 @@ func (k connKind) serve(t *testing.T, m *meter, script func(*wiretest.Conn)) (cf
 	return cfg, wiretest.ServeOn(t, corkable{wiretest.Listen(t)}, config, script).URL
 }
 
-const impostor = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstale"
+// unsolicited is a response that no request has asked for.
+const unsolicited = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstale"
 
-func TestConnectionThatSpokeOrClosedWhileIdleIsPassedOver(t *testing.T) {
-	mischiefs := map[string]func(*wiretest.Conn){
-		"spoke": func(c *wiretest.Conn) { c.Send(impostor) },
+func TestConnectionThatReceivedDataOrClosedWhileIdleIsNotReused(t *testing.T) {
+	idleEvents := map[string]func(*wiretest.Conn){
+		"data": func(c *wiretest.Conn) { c.Send(unsolicited) },
 		"closed": func(c *wiretest.Conn) {
 			// Only for writing, so that the server sees what the client does next.
 			c.Conn.(interface{ CloseWrite() error }).CloseWrite()
@@ -177,42 +178,44 @@ func TestConnectionThatSpokeOrClosedWhileIdleIsPassedOver(t *testing.T) {
 		},
 	}
 	for _, kind := range connKinds {
-		for did, mischief := range mischiefs {
+		for did, whileIdle := range idleEvents {
 			for how, request := range requests {
-				t.Run(kind.name+" "+did+" "+how, func(t *testing.T) { testPassedOver(t, kind, mischief, request) })
+				t.Run(kind.name+" "+did+" "+how, func(t *testing.T) { testNotReused(t, kind, whileIdle, request) })
 			}
 		}
 	}
 }
 
-func testPassedOver(t *testing.T, kind connKind, mischief func(*wiretest.Conn), request func(*testing.T, string) *http.Request) {
-	idle, spoilt, hungUp := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	cfg, url := kind.serve(t, new(meter), func(c *wiretest.Conn) {
-		if c.N > 1 {
-			wiretest.Reply(wiretest.OK)(c)
-			return
+func testNotReused(t *testing.T, kind connKind, whileIdle func(*wiretest.Conn), request func(*testing.T, string) *http.Request) {
+	wait.WithClockStopped(t, func(t *testing.T) {
+		idle, madeStale, hungUp := make(chan struct{}), make(chan struct{}), make(chan struct{})
+		cfg, url := kind.serve(t, new(meter), func(c *wiretest.Conn) {
+			if c.N > 1 {
+				wiretest.Reply(wiretest.OK)(c)
+				return
+			}
+			c.Request()
+			c.Send(wiretest.OK)
+			<-idle
+			whileIdle(c)
+			close(madeStale)
+			if c.Head() != nil {
+				t.Error("the stale connection was written to")
+			}
+			close(hungUp)
+		})
+		tr := newTransport(t, cfg)
+		getOK(t, tr, url)
+		close(idle)
+		wait.Receive(t, madeStale)
+		if kind.parksRead() {
+			wait.Receive(t, hungUp)
 		}
-		c.Request()
-		c.Send(wiretest.OK)
-		<-idle
-		mischief(c)
-		close(spoilt)
-		if c.Head() != nil {
-			t.Error("the spoilt connection was written to")
+		if body, err := send(tr, request(t, url)); body != "ok" || err != nil {
+			t.Errorf("second response = %q, %v", body, err)
 		}
-		close(hungUp)
+		wantClosed(t, tr, closed{"stale": 1})
 	})
-	tr := newTransport(t, cfg)
-	getOK(t, tr, url)
-	close(idle)
-	wait.Receive(t, spoilt)
-	if kind.parksRead() {
-		wait.Receive(t, hungUp)
-	}
-	if body, err := send(tr, request(t, url)); body != "ok" || err != nil {
-		t.Errorf("second response = %q, %v", body, err)
-	}
-	wantClosed(t, tr, closed{"stale": 1})
 }
 
 func TestBytesHiddenInsideTLSAreFound(t *testing.T) {
@@ -232,7 +235,7 @@ func TestBytesHiddenInsideTLSAreFound(t *testing.T) {
 				for c.Request() != nil {
 					raw.together(func() {
 						c.Send(wiretest.OK)
-						c.Send(impostor)
+						c.Send(unsolicited)
 						raw.held.Truncate(raw.held.Len() - tt.withheld)
 					})
 				}
@@ -251,10 +254,10 @@ func TestPartOfARecordThatArrivesWhileIdleIsFound(t *testing.T) {
 	if !canPeek {
 		t.Skip("a parked read gives no sign of having taken part of a record")
 	}
-	testPassedOver(t, connKind{secure: true}, func(c *wiretest.Conn) {
+	testNotReused(t, connKind{secure: true}, func(c *wiretest.Conn) {
 		raw := c.Raw.(*corkedConn)
 		raw.together(func() {
-			c.Send(impostor)
+			c.Send(unsolicited)
 			raw.held.Truncate(3)
 		})
 	}, func(t *testing.T, url string) *http.Request {
@@ -263,43 +266,47 @@ func TestPartOfARecordThatArrivesWhileIdleIsFound(t *testing.T) {
 }
 
 func TestDialersDeadlineSurvivesTheCheck(t *testing.T) {
-	server := wiretest.ServeTLS(t, wiretest.Reply(wiretest.OK))
-	var dialled net.Conn
-	tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (_ net.Conn, err error) {
-		dialled, err = net.Dial(network, addr)
-		return dialled, err
-	}})
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		beneath := info.Conn.(*tls.Conn).NetConn()
-		if _, err := beneath.(syscall.Conn).SyscallConn(); err != nil || beneath.(interface{ NetConn() net.Conn }).NetConn() != dialled {
-			t.Errorf("the socket is out of reach beneath %T: %v", beneath, err)
+	wait.WithClockStopped(t, func(t *testing.T) {
+		server := wiretest.ServeTLS(t, wiretest.Reply(wiretest.OK))
+		var dialled net.Conn
+		tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (_ net.Conn, err error) {
+			dialled, err = net.Dial(network, addr)
+			return dialled, err
+		}})
+		trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+			beneath := info.Conn.(*tls.Conn).NetConn()
+			if _, err := beneath.(syscall.Conn).SyscallConn(); err != nil || beneath.(interface{ NetConn() net.Conn }).NetConn() != dialled {
+				t.Errorf("the socket is out of reach beneath %T: %v", beneath, err)
+			}
+		}}
+		ctx := httptrace.WithClientTrace(context.Background(), trace)
+		start(t, ctx, tr, server.URL)
+		dialled.SetReadDeadline(time.Now())
+		if !canPeek {
+			awaitClosed(t, dialled)
 		}
-	}}
-	ctx := httptrace.WithClientTrace(context.Background(), trace)
-	start(t, ctx, tr, server.URL)
-	dialled.SetReadDeadline(time.Now())
-	if !canPeek {
-		awaitClosed(t, dialled)
-	}
-	if _, err := send(tr, newRequest(t, ctx, "GET", server.URL, nil)); err != nil {
-		t.Errorf("error = %v", err)
-	}
-	wantClosed(t, tr, closed{"stale": 1})
+		if _, err := send(tr, newRequest(t, ctx, "GET", server.URL, nil)); err != nil {
+			t.Errorf("error = %v", err)
+		}
+		wantClosed(t, tr, closed{"stale": 1})
+	})
 }
 
 func TestSoundConnectionIsReused(t *testing.T) {
 	for _, kind := range connKinds {
 		t.Run(kind.name, func(t *testing.T) {
-			cfg, url := kind.serve(t, new(meter), wiretest.Reply(wiretest.OK))
-			tr := newTransport(t, cfg)
-			for _, body := range []io.Reader{nil, nil, strings.NewReader("small"), streamedBody("streamed"), bytes.NewReader(make([]byte, 1<<20)), nil} {
-				if got, err := send(tr, newRequest(t, context.Background(), "POST", url, body)); got != "ok" || err != nil {
-					t.Fatalf("response = %q, %v", got, err)
+			wait.WithClockStopped(t, func(t *testing.T) {
+				cfg, url := kind.serve(t, new(meter), wiretest.Reply(wiretest.OK))
+				tr := newTransport(t, cfg)
+				for _, body := range []io.Reader{nil, nil, strings.NewReader("small"), streamedBody("streamed"), bytes.NewReader(make([]byte, 1<<20)), nil} {
+					if got, err := send(tr, newRequest(t, context.Background(), "POST", url, body)); got != "ok" || err != nil {
+						t.Fatalf("response = %q, %v", got, err)
+					}
 				}
-			}
-			if stats := tr.Stats(); stats.Opened != 1 {
-				t.Errorf("%+v, want one connection", stats)
-			}
+				if stats := tr.Stats(); stats.Opened != 1 {
+					t.Errorf("%+v, want one connection", stats)
+				}
+			})
 		})
 	}
 }

@@ -112,33 +112,33 @@ func (s *silentServer) warmAndSilence(t *testing.T, tr *silkpool.Transport, n in
 	return last
 }
 
+// failPOST sends a POST to a silent server, and makes it fail after about timeout.
+type failPOST func(t *testing.T, tr *silkpool.Transport, url string, timeout time.Duration) error
+
 func TestFailedRequestNeverArrivesLater(t *testing.T) {
+	large := strings.Repeat("x", 8<<20)
 	post := func(t *testing.T, ctx context.Context, url string, size int) *http.Request {
-		return newRequest(t, ctx, "POST", url, strings.NewReader(strings.Repeat("x", size)))
+		return newRequest(t, ctx, "POST", url, strings.NewReader(large[:size]))
 	}
-	withDeadline := func(size int) func(*testing.T, *silkpool.Transport, string) error {
-		return func(t *testing.T, tr *silkpool.Transport, url string) error {
-			ctx, cancel := context.WithTimeout(t.Context(), lossTime)
-			defer cancel()
-			return wait.Receive(t, sendAsync(tr, post(t, ctx, url, size)))
+	withDeadline := func(size int) failPOST {
+		return func(t *testing.T, tr *silkpool.Transport, url string, timeout time.Duration) error {
+			return wait.Receive(t, sendAsync(tr, post(t, wait.Context(t, timeout), url, size)))
 		}
 	}
-	endings := map[string]func(*testing.T, *silkpool.Transport, string) error{
+	endings := map[string]failPOST{
 		"deadline":      withDeadline(10),
-		"blocked write": withDeadline(8 << 20),
-		"Client.Timeout": func(t *testing.T, tr *silkpool.Transport, url string) error {
-			_, err := (&http.Client{Transport: tr, Timeout: lossTime}).Do(post(t, t.Context(), url, 10))
+		"blocked write": withDeadline(len(large)),
+		"Client.Timeout": func(t *testing.T, tr *silkpool.Transport, url string, timeout time.Duration) error {
+			_, err := (&http.Client{Transport: tr, Timeout: timeout}).Do(post(t, t.Context(), url, 10))
 			return err
 		},
-		"ResponseHeaderTimeout": func(t *testing.T, tr *silkpool.Transport, url string) error {
+		"ResponseHeaderTimeout": func(t *testing.T, tr *silkpool.Transport, url string, _ time.Duration) error {
 			return wait.Receive(t, sendAsync(tr, post(t, t.Context(), url, 10)))
 		},
-		"Shutdown": func(t *testing.T, tr *silkpool.Transport, url string) error {
+		"Shutdown": func(t *testing.T, tr *silkpool.Transport, url string, timeout time.Duration) error {
 			result := sendAsync(tr, post(t, t.Context(), url, 10))
 			wait.Until(t, "the request has its connection", func() bool { return tr.Counts().Leased == 1 })
-			ctx, cancel := context.WithTimeout(t.Context(), lossTime/3)
-			defer cancel()
-			tr.Shutdown(ctx)
+			tr.Shutdown(wait.Context(t, timeout/3))
 			return wait.Receive(t, result)
 		},
 	}
@@ -146,23 +146,38 @@ func TestFailedRequestNeverArrivesLater(t *testing.T) {
 	defer waitForAll()
 	for how, fail := range endings {
 		for name, r := range routes() {
+			if how == "ResponseHeaderTimeout" {
+				r.cfg.ResponseHeaderTimeout = lossTime
+			}
 			run(how+" "+name, func(t *testing.T) {
-				server := r.serve(t)
-				r.cfg.ResponseHeaderTimeout = lossTime + lossTime/2
-				tr := newTransport(t, r.cfg)
-				serverEnd := server.warmAndSilence(t, tr, 1)
-				if err := fail(t, tr, server.url); err == nil {
-					t.Fatal("the request succeeded")
+				// EOF means that the client wrote nothing, since a FIN cannot overtake data.
+				// On a busy machine the timeout can pass before the write, so try a longer one.
+				err := io.EOF
+				for timeout := lossTime; err == io.EOF && timeout < wait.Limit/4; timeout *= 2 {
+					err = r.serverReadAfter(t, fail, timeout)
 				}
-				// A socket that is gone answers a FIN with a reset. One that lingers sends the POST again.
-				wiretest.Resume(serverEnd)
-				serverEnd.CloseWrite()
-				if err := wait.Receive(t, server.ends); !errors.Is(err, syscall.ECONNRESET) {
+				if !errors.Is(err, syscall.ECONNRESET) {
 					t.Errorf("the server's read gave %v, want a reset in place of the request", err)
 				}
 			})
 		}
 	}
+}
+
+// serverReadAfter lets packets through again after a POST has failed, and returns
+// the error of the server's read. That is nil if the POST arrives.
+func (r route) serverReadAfter(t *testing.T, fail failPOST, timeout time.Duration) error {
+	server := r.serve(t)
+	tr := newTransport(t, r.cfg)
+	serverEnd := server.warmAndSilence(t, tr, 1)
+	if err := fail(t, tr, server.url, timeout); err == nil {
+		t.Fatal("the request succeeded")
+	}
+	tr.Close() // in case the request failed before it took the connection
+	// A socket that is gone answers a FIN with a reset. One that lingers sends the POST again.
+	wiretest.Resume(serverEnd)
+	serverEnd.CloseWrite()
+	return wait.Receive(t, server.ends)
 }
 
 func TestOneLostRequestClosesTheOtherDeadConnections(t *testing.T) {

@@ -59,7 +59,7 @@ func TestStaleConnectionWithASlowCloseCostsNoTimeAndNoRoom(t *testing.T) {
 
 func TestRefusalWaitsForNoClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := gauge{slowness: 10}
+		g := slowCloseDialer{slowness: 10}
 		tr := newTransport(t, silkpool.Config{MaxTotal: 64, MaxIdle: 64, MaxPerOrigin: 32, Origins: origins{origin: {MaxPerOrigin: 1}}, DialContext: g.dial})
 		tr.Warm(t.Context(), "http://other.test", 32)
 		stalled := wait.Async(func() error { return getWithin(t, tr, origin+"/stall", time.Hour) })
@@ -83,7 +83,7 @@ func TestClosesThatBlockRunSideBySide(t *testing.T) {
 		"CloseIdleConnections": {(*silkpool.Transport).CloseIdleConnections, time.Second + moment},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := gauge{slowness: 60_000}
+			g := slowCloseDialer{slowness: 60_000}
 			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 256, DialContext: g.dial})
 			tr.Warm(t.Context(), origin, 256)
 			began := time.Now()
@@ -119,7 +119,7 @@ func TestConnectionThatThePoolTurnsDownDoesNotHoldItsRequest(t *testing.T) {
 }
 
 func TestCloseThatPanicsHarmsNoRequestAndLosesNoSlot(t *testing.T) {
-	for name, provoke := range map[string]func(*testing.T, *silkpool.Transport){
+	for name, causeClose := range map[string]func(*testing.T, *silkpool.Transport){
 		"eviction": func(t *testing.T, tr *silkpool.Transport) { getOK(t, tr, "http://other.test") },
 		"expiry":   func(t *testing.T, tr *silkpool.Transport) { time.Sleep(time.Hour); getOK(t, tr, origin) },
 		"purge":    func(t *testing.T, tr *silkpool.Transport) { wantHangup(t, t.Context(), tr, origin) },
@@ -138,7 +138,7 @@ func TestCloseThatPanicsHarmsNoRequestAndLosesNoSlot(t *testing.T) {
 				}
 				tr := newTransport(t, cfg)
 				tr.Warm(t.Context(), origin, 2)
-				provoke(t, tr)
+				causeClose(t, tr)
 				if counts := tr.Counts(); counts.Total != counts.Idle || len(tr.Stats().Closed) == 0 {
 					t.Errorf("%+v", tr.Stats())
 				}
@@ -196,7 +196,7 @@ func TestCancelledHandshakesStayWithinTheLimits(t *testing.T) {
 	for _, finish := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			const limit = 4
-			g := gauge{slowness: 300, script: (*wiretest.Conn).AwaitClose}
+			g := slowCloseDialer{slowness: 300, script: (*wiretest.Conn).AwaitClose}
 			tr := newTransport(t, silkpool.Config{MaxTotal: limit, FinishOpenings: finish, DialContext: g.dial})
 			var callers sync.WaitGroup
 			for caller := range limit {

@@ -213,7 +213,7 @@ func TestStallTimeoutEndsASilenceOnTime(t *testing.T) {
 	}
 }
 
-func TestContextDeadlineBesideALongerClientTimeoutIsOnTime(t *testing.T) {
+func TestContextDeadlineWithALongerClientTimeoutIsOnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := &http.Client{Transport: newTransport(t, silkpool.Config{DialContext: pipeTo(scriptedByPath)}), Timeout: time.Minute}
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)

@@ -29,27 +29,29 @@ func TestZeroTransportHasTheDefaults(t *testing.T) {
 }
 
 func TestShutdownLetsExchangesFinish(t *testing.T) {
-	url, sendRest := twoPart(t, halfSent, "cd")
-	tr := newTransport(t, silkpool.Config{})
-	resp := start(t, context.Background(), tr, url)
-	shutdown := wait.Async(func() error { return tr.Shutdown(context.Background()) })
-	wait.Until(t, "the pool is closed", func() bool { return tr.Counts().Closed })
+	wait.WithClockStopped(t, func(t *testing.T) {
+		url, sendRest := twoPart(t, halfSent, "cd")
+		tr := newTransport(t, silkpool.Config{})
+		resp := start(t, context.Background(), tr, url)
+		shutdown := wait.Async(func() error { return tr.Shutdown(context.Background()) })
+		wait.Until(t, "the pool is closed", func() bool { return tr.Counts().Closed })
 
-	body := streamedBody("x")
-	if _, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", url, body)); err != silkpool.ErrPoolClosed || body.Closes.Load() != 1 {
-		t.Errorf("new request: %v, with its body closed %d times", err, body.Closes.Load())
-	}
-	if len(shutdown) > 0 {
-		t.Error("Shutdown did not wait")
-	}
-	sendRest()
-	if got, err := io.ReadAll(resp.Body); string(got) != "abcd" || err != nil {
-		t.Errorf("body = %q, %v", got, err)
-	}
-	if err := wait.Receive(t, shutdown); err != nil {
-		t.Error(err)
-	}
-	wantClosed(t, tr, closed{"pool_closed": 1})
+		body := streamedBody("x")
+		if _, err := tr.RoundTrip(newRequest(t, context.Background(), "POST", url, body)); err != silkpool.ErrPoolClosed || body.Closes.Load() != 1 {
+			t.Errorf("new request: %v, with its body closed %d times", err, body.Closes.Load())
+		}
+		if len(shutdown) > 0 {
+			t.Error("Shutdown did not wait")
+		}
+		sendRest()
+		if got, err := io.ReadAll(resp.Body); string(got) != "abcd" || err != nil {
+			t.Errorf("body = %q, %v", got, err)
+		}
+		if err := wait.Receive(t, shutdown); err != nil {
+			t.Error(err)
+		}
+		wantClosed(t, tr, closed{"pool_closed": 1})
+	})
 }
 
 type failingClose struct{ net.Conn }
@@ -62,15 +64,17 @@ func (c failingClose) Close() error {
 }
 
 func TestCloseTriesEveryConnectionAndReportsOnce(t *testing.T) {
-	var m meter
-	tr := newTransport(t, silkpool.Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
-		c, err := m.dial(ctx, network, addr)
-		return failingClose{c}, err
-	}})
-	tr.Warm(context.Background(), wiretest.Serve(t, (*wiretest.Conn).AwaitClose).URL, 3)
-	if first, second := tr.Close(), tr.Close(); first != errClose || second != nil || m.open.Load() != 0 || m.dials.Load() != 3 {
-		t.Errorf("Close = %v, then %v, leaving %d of %d open", first, second, m.open.Load(), m.dials.Load())
-	}
+	wait.WithClockStopped(t, func(t *testing.T) {
+		var m meter
+		tr := newTransport(t, silkpool.Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			c, err := m.dial(ctx, network, addr)
+			return failingClose{c}, err
+		}})
+		tr.Warm(context.Background(), wiretest.Serve(t, (*wiretest.Conn).AwaitClose).URL, 3)
+		if first, second := tr.Close(), tr.Close(); first != errClose || second != nil || m.open.Load() != 0 || m.dials.Load() != 3 {
+			t.Errorf("Close = %v, then %v, leaving %d of %d open", first, second, m.open.Load(), m.dials.Load())
+		}
+	})
 }
 
 func TestCloseIdleConnectionsLeavesTheTransportUsable(t *testing.T) {
@@ -189,7 +193,7 @@ func TestForwardProxyThatEchoesOurCredentialDoesNotPutItInTheError(t *testing.T)
 	}
 }
 
-func TestShortPasswordDoesNotSpoilAnErrorThatHoldsItByChance(t *testing.T) {
+func TestShortPasswordDoesNotChangeAnErrorThatHoldsItByChance(t *testing.T) {
 	tr := viaProxyWith(t, "1", func(c *wiretest.Conn) { c.Request(); c.Reset() })
 	if _, err := get(t, tr, origin); !errors.As(err, new(*net.OpError)) || !strings.Contains(err.Error(), "127.0.0.1") {
 		t.Errorf("error = %v", err)

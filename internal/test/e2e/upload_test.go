@@ -27,31 +27,33 @@ import (
 )
 
 func TestInvalidRequestFailsBeforeCheckout(t *testing.T) {
-	for want, spoil := range map[string]func(*http.Request){
-		"nil Request.URL":             func(r *http.Request) { r.URL = nil },
-		"nil Request.Header":          func(r *http.Request) { r.Header = nil },
-		"invalid header field name":   func(r *http.Request) { r.Header["a b"] = nil },
-		"invalid header field value":  func(r *http.Request) { r.Header.Set("A", "secret\r\nB: c") },
-		"invalid trailer field value": func(r *http.Request) { r.Trailer = http.Header{"A": {"secret\n"}} },
-		"unsupported protocol scheme": func(r *http.Request) { r.URL.Scheme = "ftp" },
-		"invalid method":              func(r *http.Request) { r.Method = "GET /" },
-		"no Host in request URL":      func(r *http.Request) { r.URL.Host = "" },
-		"control character":           func(r *http.Request) { r.URL.RawQuery = "secret\n" },
-		"space":                       func(r *http.Request) { r.URL.RawQuery = "secret HTTP/1.0" },
-		"invalid Trailer key":         func(r *http.Request) { r.Trailer = http.Header{"Content-Length": nil} },
-	} {
-		tr := newTransport(t, silkpool.Config{})
-		body := streamedBody("x")
-		req := newRequest(t, context.Background(), "POST", "http://"+wiretest.Listen(t).Addr().String(), body)
-		spoil(req)
-		_, err := tr.RoundTrip(req)
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("error = %v, want %q", err, want)
+	wait.WithClockStopped(t, func(t *testing.T) {
+		for want, invalidate := range map[string]func(*http.Request){
+			"nil Request.URL":             func(r *http.Request) { r.URL = nil },
+			"nil Request.Header":          func(r *http.Request) { r.Header = nil },
+			"invalid header field name":   func(r *http.Request) { r.Header["a b"] = nil },
+			"invalid header field value":  func(r *http.Request) { r.Header.Set("A", "secret\r\nB: c") },
+			"invalid trailer field value": func(r *http.Request) { r.Trailer = http.Header{"A": {"secret\n"}} },
+			"unsupported protocol scheme": func(r *http.Request) { r.URL.Scheme = "ftp" },
+			"invalid method":              func(r *http.Request) { r.Method = "GET /" },
+			"no Host in request URL":      func(r *http.Request) { r.URL.Host = "" },
+			"control character":           func(r *http.Request) { r.URL.RawQuery = "secret\n" },
+			"space":                       func(r *http.Request) { r.URL.RawQuery = "secret HTTP/1.0" },
+			"invalid Trailer key":         func(r *http.Request) { r.Trailer = http.Header{"Content-Length": nil} },
+		} {
+			tr := newTransport(t, silkpool.Config{})
+			body := streamedBody("x")
+			req := newRequest(t, context.Background(), "POST", "http://"+wiretest.Listen(t).Addr().String(), body)
+			invalidate(req)
+			_, err := tr.RoundTrip(req)
+			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+				t.Errorf("error = %v, want %q", err, want)
+			}
+			if body.Closes.Load() != 1 || tr.Stats().Peak != 0 {
+				t.Errorf("%s: body closed %d times, %+v", want, body.Closes.Load(), tr.Stats())
+			}
 		}
-		if body.Closes.Load() != 1 || tr.Stats().Peak != 0 {
-			t.Errorf("%s: body closed %d times, %+v", want, body.Closes.Load(), tr.Stats())
-		}
-	}
+	})
 }
 
 func TestEarlyResponseOutranksTheWriteError(t *testing.T) {
@@ -93,19 +95,20 @@ func TestBodyReadErrorComesBackAndBreaksTheUpload(t *testing.T) {
 }
 
 func TestCancelClosesABodyThatIsBlockedInRead(t *testing.T) {
-	ctx, cancel := context.WithCancel(context.Background())
-	server := wiretest.Serve(t, func(c *wiretest.Conn) {
-		c.Head()
-		cancel()
-		c.AwaitClose()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(context.Background())
+		tr := newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
+			c.Head()
+			cancel()
+			c.AwaitClose()
+		})})
+		never, _ := io.Pipe()
+		body := &fakeio.CountedBody{Reader: never}
+		if _, err := send(tr, newRequest(t, ctx, "POST", origin, body)); err != context.Canceled || body.Closes.Load() != 1 {
+			t.Errorf("error = %v after %d closes", err, body.Closes.Load())
+		}
+		wantClosed(t, tr, closed{"canceled": 1})
 	})
-	never, _ := io.Pipe()
-	body := &fakeio.CountedBody{Reader: never}
-	tr := newTransport(t, silkpool.Config{})
-	if _, err := send(tr, newRequest(t, ctx, "POST", server.URL, body)); err != context.Canceled || body.Closes.Load() != 1 {
-		t.Errorf("error = %v after %d closes", err, body.Closes.Load())
-	}
-	wantClosed(t, tr, closed{"canceled": 1})
 }
 
 func TestFileUpload(t *testing.T) {
@@ -127,14 +130,14 @@ func TestFileUpload(t *testing.T) {
 	}
 }
 
-// muteConn fails its writes from the given one on, while its reads go on waiting.
-type muteConn struct {
+// failingWriteConn fails its writes from the given one on, while its reads go on waiting.
+type failingWriteConn struct {
 	net.Conn
 	writesLeft int
 	err        error
 }
 
-func (c *muteConn) Write(p []byte) (int, error) {
+func (c *failingWriteConn) Write(p []byte) (int, error) {
 	c.writesLeft--
 	if c.writesLeft < 0 {
 		return 0, c.err
@@ -154,17 +157,17 @@ func TestWriteErrorIsReportedIfNoResponseComes(t *testing.T) {
 		"hangup when reused": {1, io.ErrClosedPipe, silkpool.ErrReusedConnClosed, "silkpool: reused connection closed"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-			tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
-				c, err := net.Dial(network, addr)
-				return &muteConn{c, tt.writes, tt.err}, err
-			}})
-			getOK(t, tr, server.URL)
-			_, err := send(tr, newRequest(t, context.Background(), "POST", server.URL, streamedBody("x")))
-			if !errors.Is(err, tt.want) || !strings.HasPrefix(err.Error(), tt.text) {
-				t.Errorf("error = %v, want %s", err, tt.text)
-			}
+			synctest.Test(t, func(t *testing.T) {
+				tr := newTransport(t, silkpool.Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+					c, err := pipeTo(wiretest.Reply(wiretest.OK))(ctx, network, addr)
+					return &failingWriteConn{c, tt.writes, tt.err}, err
+				}})
+				getOK(t, tr, origin)
+				_, err := send(tr, newRequest(t, context.Background(), "POST", origin, streamedBody("x")))
+				if !errors.Is(err, tt.want) || !strings.HasPrefix(err.Error(), tt.text) {
+					t.Errorf("error = %v, want %s", err, tt.text)
+				}
+			})
 		})
 	}
 }
@@ -263,7 +266,7 @@ func TestWriteErrorSparesAResponseThatTheCallerReadsSlowly(t *testing.T) {
 				c.Send("c")
 				c.AwaitClose()
 			})(ctx, network, addr)
-			return &muteConn{c, 1, failure}, err
+			return &failingWriteConn{c, 1, failure}, err
 		}})
 		resp, err := tr.RoundTrip(newRequest(t, t.Context(), "POST", origin, fakeio.Zeros{}))
 		if err != nil {

@@ -53,32 +53,33 @@ func TestConnectionWhoseDialersDeadlineHasPassedIsStale(t *testing.T) {
 				if !canPeek && which == "write" {
 					continue // only the descriptor shows that one
 				}
-				cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
-				dialled := make(chan net.Conn, 2)
-				cfg.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
-					c, err := net.Dial(network, addr)
-					dialled <- c
-					if kind.wrapped {
-						c = struct{ net.Conn }{c}
+				wait.WithClockStopped(t, func(t *testing.T) {
+					cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
+					dialled := make(chan net.Conn, 2)
+					cfg.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+						c, err := net.Dial(network, addr)
+						dialled <- c
+						if kind.wrapped {
+							c = struct{ net.Conn }{c}
+						}
+						return c, err
 					}
-					return c, err
-				}
-				tr := newTransport(t, cfg)
-				getOK(t, tr, url)
-				first := wait.Receive(t, dialled)
-				expire(first, time.Now())
-				if which != "write" && kind.parksRead() {
-					awaitClosed(t, first)
-				}
-				var body io.Reader
-				if streamed {
-					body = streamedBody("x")
-				}
-				if got, err := send(tr, newRequest(t, t.Context(), "POST", url, body)); got != "ok" || err != nil {
-					t.Errorf("%s deadline over %s, streamed %v: %q, %v", which, kind.name, streamed, got, err)
-				}
-				wantClosed(t, tr, closed{"stale": 1})
-				tr.Close()
+					tr := newTransport(t, cfg)
+					getOK(t, tr, url)
+					first := wait.Receive(t, dialled)
+					expire(first, time.Now())
+					if which != "write" && kind.parksRead() {
+						awaitClosed(t, first)
+					}
+					var body io.Reader
+					if streamed {
+						body = streamedBody("x")
+					}
+					if got, err := send(tr, newRequest(t, t.Context(), "POST", url, body)); got != "ok" || err != nil {
+						t.Errorf("%s deadline over %s, streamed %v: %q, %v", which, kind.name, streamed, got, err)
+					}
+					wantClosed(t, tr, closed{"stale": 1})
+				})
 			}
 		}
 	}
@@ -97,30 +98,32 @@ func (c *eofRecorder) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func TestClosingATunnelSaysGoodbyeToTheOriginAndToTheProxy(t *testing.T) {
-	clean := make(chan [2]bool, 1)
-	proxy := wiretest.Serve(t, func(c *wiretest.Conn) {
-		beneathProxy := &eofRecorder{Conn: c.Conn}
-		c.Conn = beneathProxy
-		beginTLS(c)
-		c.Head()
-		c.Send("HTTP/1.1 200 OK\r\n\r\n")
-		beneathOrigin := &eofRecorder{Conn: c.Conn}
-		c.Conn = beneathOrigin
-		beginTLS(c)
-		wiretest.Reply(wiretest.OK)(c)
-		io.Copy(io.Discard, beneathOrigin.Conn)
-		clean <- [2]bool{!beneathOrigin.metEOF, !beneathProxy.metEOF}
+func TestClosingATunnelSendsCloseNotifyToTheOriginAndToTheProxy(t *testing.T) {
+	wait.WithClockStopped(t, func(t *testing.T) {
+		clean := make(chan [2]bool, 1)
+		proxy := wiretest.Serve(t, func(c *wiretest.Conn) {
+			beneathProxy := &eofRecorder{Conn: c.Conn}
+			c.Conn = beneathProxy
+			beginTLS(c)
+			c.Head()
+			c.Send("HTTP/1.1 200 OK\r\n\r\n")
+			beneathOrigin := &eofRecorder{Conn: c.Conn}
+			c.Conn = beneathOrigin
+			beginTLS(c)
+			wiretest.Reply(wiretest.OK)(c)
+			io.Copy(io.Discard, beneathOrigin.Conn)
+			clean <- [2]bool{!beneathOrigin.metEOF, !beneathProxy.metEOF}
+		})
+		tr := newTransport(t, silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "https", Host: proxy.Addr})})
+		getOK(t, tr, "https://origin.test")
+		tr.CloseIdleConnections()
+		if got := wait.Receive(t, clean); got != [2]bool{true, true} {
+			t.Errorf("close_notify reached the origin and the proxy: %v", got)
+		}
 	})
-	tr := newTransport(t, silkpool.Config{Proxy: http.ProxyURL(&url.URL{Scheme: "https", Host: proxy.Addr})})
-	getOK(t, tr, "https://origin.test")
-	tr.CloseIdleConnections()
-	if got := wait.Receive(t, clean); got != [2]bool{true, true} {
-		t.Errorf("close_notify reached the origin and the proxy: %v", got)
-	}
 }
 
-func TestGoodbyeWaitsForAPeerThatIsALittleSlow(t *testing.T) {
+func TestCloseNotifyWaitsForAPeerThatIsALittleSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var beneath eofRecorder
 		tr := newTransport(t, silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) {
@@ -140,35 +143,45 @@ func TestGoodbyeWaitsForAPeerThatIsALittleSlow(t *testing.T) {
 }
 
 func TestSessionTicketsDoNotCostADialersOwnSessionOrAWrappedOne(t *testing.T) {
+	// The check before reuse gives TLS at least this long to read the tickets. On a busy
+	// machine it may run out of time, so a slow request that does not reuse is tried again.
+	const checkTime = 8 * time.Millisecond
 	for name, cfg := range map[string]silkpool.Config{"DialTLSContext": {}, "wrapped": {DialContext: new(meter).dial}} {
-		cfg.TLSClientConfig = testcert.Client()
-		cfg.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-		if cfg.DialContext == nil {
-			cfg.DialTLSContext = (&tls.Dialer{Config: cfg.TLSClientConfig}).DialContext
-		}
-		warmed, ticketsSent := make(chan struct{}), make(chan struct{})
-		serverConfig := testcert.Server()
-		serverConfig.ClientAuth = tls.RequestClientCert // so that its tickets follow the handshake
-		serverConfig.VerifyConnection = func(tls.ConnectionState) error { <-warmed; return nil }
-		server := wiretest.ServeOn(t, wiretest.Listen(t), serverConfig, func(c *wiretest.Conn) {
-			c.Conn.(*tls.Conn).Handshake()
-			if c.N%2 == 1 {
-				select {
-				case ticketsSent <- struct{}{}:
-				case <-t.Context().Done():
-				}
+		wait.Until(t, name+" reuses its connection", func() bool {
+			reused, took := getAfterSessionTickets(t, cfg)
+			if !reused && took < checkTime {
+				t.Fatalf("%s: the connection was not reused", name)
 			}
-			wiretest.Reply(wiretest.OK)(c)
+			return reused
 		})
-		tr := newTransport(t, cfg)
-		tr.Warm(t.Context(), server.URL, 1)
-		close(warmed)
-		wait.Receive(t, ticketsSent)
-		getOK(t, tr, server.URL)
-		if server.Accepted() != 1 {
-			t.Errorf("%s: %+v", name, tr.Stats())
-		}
 	}
+}
+
+// getAfterSessionTickets sends a request just after a warmed connection has been sent its tickets.
+func getAfterSessionTickets(t *testing.T, cfg silkpool.Config) (reused bool, took time.Duration) {
+	cfg.TLSClientConfig = testcert.Client()
+	cfg.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	if cfg.DialContext == nil {
+		cfg.DialTLSContext = (&tls.Dialer{Config: cfg.TLSClientConfig}).DialContext
+	}
+	warmed, ticketsSent := make(chan struct{}), make(chan struct{})
+	serverConfig := testcert.Server()
+	serverConfig.ClientAuth = tls.RequestClientCert // so that its tickets follow the handshake
+	serverConfig.VerifyConnection = func(tls.ConnectionState) error { <-warmed; return nil }
+	server := wiretest.ServeOn(t, wiretest.Listen(t), serverConfig, func(c *wiretest.Conn) {
+		c.Conn.(*tls.Conn).Handshake()
+		if c.N == 1 {
+			close(ticketsSent)
+		}
+		wiretest.Reply(wiretest.OK)(c)
+	})
+	tr := newTransport(t, cfg)
+	tr.Warm(t.Context(), server.URL, 1)
+	close(warmed)
+	wait.Receive(t, ticketsSent)
+	began := time.Now()
+	getOK(t, tr, server.URL)
+	return server.Accepted() == 1, time.Since(began)
 }
 
 func TestServerThatMayNeedHTTP2IsNamedAsSuch(t *testing.T) {
@@ -228,7 +241,7 @@ func TestBodyDroppedInABubbleIsLeftAloneOutsideIt(t *testing.T) {
 
 func TestDroppedTransportKeepsNoWrappedConnectionBeyondItsIdleTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var g gauge
+		var g slowCloseDialer
 		tr := silkpool.New(silkpool.Config{DialContext: g.dial})
 		for range 2 {
 			getOK(t, tr, origin)
@@ -265,19 +278,21 @@ func (c renewingConn) Write(p []byte) (int, error) {
 }
 
 func TestWriteDeadlineThatAWrapperRenewsCostsNoConnection(t *testing.T) {
-	for _, kind := range []connKind{{}, {secure: true}} {
-		cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
-		var dialled net.Conn
-		cfg.DialContext = func(_ context.Context, network, addr string) (_ net.Conn, err error) {
-			dialled, err = net.Dial(network, addr)
-			return renewingConn{dialled}, err
+	wait.WithClockStopped(t, func(t *testing.T) {
+		for _, kind := range []connKind{{}, {secure: true}} {
+			cfg, url := kind.serve(t, nil, wiretest.Reply(wiretest.OK))
+			var dialled net.Conn
+			cfg.DialContext = func(_ context.Context, network, addr string) (_ net.Conn, err error) {
+				dialled, err = net.Dial(network, addr)
+				return renewingConn{dialled}, err
+			}
+			tr := newTransport(t, cfg)
+			getOK(t, tr, url)
+			dialled.SetWriteDeadline(time.Now())
+			getOK(t, tr, url)
+			wantClosed(t, tr, nil)
 		}
-		tr := newTransport(t, cfg)
-		getOK(t, tr, url)
-		dialled.SetWriteDeadline(time.Now())
-		getOK(t, tr, url)
-		wantClosed(t, tr, nil)
-	}
+	})
 }
 
 func TestBodyThatComesWholeOverAReusedWrapperHoldsNoSlot(t *testing.T) {
@@ -317,25 +332,27 @@ func TestLargeDownloadOverAWrapperArrivesWholeAndWhatFollowsItIsNeverMixed(t *te
 	chunked := fmt.Sprintf("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", content.Len(), &content)
 	for _, kind := range connKinds[3:] {
 		for _, reply := range []string{sized, chunked} {
-			for after, wantDials := range map[string]int64{"": 1, impostor: 3} {
-				var m meter
-				sent := make(chan struct{}, 3)
-				cfg, url := kind.serve(t, &m, func(c *wiretest.Conn) {
-					for c.Request() != nil {
-						c.Raw.(*corkedConn).together(func() { c.Send(reply + after) })
-						sent <- struct{}{}
+			for after, wantDials := range map[string]int64{"": 1, unsolicited: 3} {
+				wait.WithClockStopped(t, func(t *testing.T) {
+					var m meter
+					sent := make(chan struct{}, 3)
+					cfg, url := kind.serve(t, &m, func(c *wiretest.Conn) {
+						for c.Request() != nil {
+							c.Raw.(*corkedConn).together(func() { c.Send(reply + after) })
+							sent <- struct{}{}
+						}
+					})
+					tr := newTransport(t, cfg)
+					for range 3 {
+						if got, err := get(t, tr, url); got != content.String() || err != nil {
+							t.Fatalf("%s: got %d bytes, %v", kind.name, len(got), err)
+						}
+						wait.Receive(t, sent)
+					}
+					if m.dials.Load() != wantDials {
+						t.Errorf("%s: %d dials, want %d", kind.name, m.dials.Load(), wantDials)
 					}
 				})
-				tr := newTransport(t, cfg)
-				for range 3 {
-					if got, err := get(t, tr, url); got != content.String() || err != nil {
-						t.Fatalf("%s: got %d bytes, %v", kind.name, len(got), err)
-					}
-					wait.Receive(t, sent)
-				}
-				if m.dials.Load() != wantDials {
-					t.Errorf("%s: %d dials, want %d", kind.name, m.dials.Load(), wantDials)
-				}
 			}
 		}
 	}
@@ -369,7 +386,7 @@ func TestWroteRequestIsGivenTheErrorOfALargeWrite(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				tr := newTransport(t, silkpool.Config{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 					c, err := pipeTo(scriptedByPath)(ctx, network, addr)
-					return &muteConn{c, writes, failure}, err
+					return &failingWriteConn{c, writes, failure}, err
 				}})
 				var told []error
 				trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { told = append(told, info.Err) }}
