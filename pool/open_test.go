@@ -124,3 +124,23 @@ func TestOfTwoOpeningsInOneSlotTheFirstToArriveStays(t *testing.T) {
 		})
 	}
 }
+
+func TestResourceThatOpensTooLateDoesNotHoldItsCallerWhileItCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := limits(1, 1, 1)
+		cfg.OpenTimeout = time.Minute
+		f := newFixture(t, cfg)
+		f.concurrent = true
+		f.onClose = func(string) error { time.Sleep(time.Hour); return nil }
+		began := time.Now()
+		err := f.checkout("a").Open(t.Context(), func(context.Context) (string, error) {
+			f.advance(time.Minute)
+			return "late", nil
+		})
+		if took := time.Since(began); err != ErrOpeningExpired || took > time.Second {
+			t.Errorf("got %v after %v", err, took)
+		}
+		f.wantCounts(0, 0, 0)
+		time.Sleep(2 * time.Hour)
+	})
+}

@@ -264,3 +264,41 @@ func TestStallTimeoutEndsARequestThatIsNeverAcknowledged(t *testing.T) {
 		})
 	}
 }
+
+func TestUploadThatTricklesDoesNotHideASilentPeerFromStallTimeout(t *testing.T) {
+	skipUnlessKernelIsAsked(t)
+	r := route{cfg: silkpool.Config{StallTimeout: lossTime}}
+	server := r.serve(t)
+	tr := newTransport(t, r.cfg)
+	server.warmAndSilence(t, tr, 1)
+	trickle := fakeio.ReaderFunc(func(p []byte) (int, error) {
+		time.Sleep(lossTime / 6)
+		return copy(p, "x"), nil
+	})
+	_, err := send(tr, newRequest(t, wait.Context(t, 20*time.Second), "POST", server.url, trickle))
+	if !isTimeout(err) || !strings.Contains(err.Error(), "StallTimeout") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTimeInAWrappersWriteIsNotThePeersSilence(t *testing.T) {
+	skipUnlessKernelIsAsked(t)
+	// On a busy machine the cancel can come so late that the peer does count as silent.
+	for range 5 {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		tr := newTransport(t, silkpool.Config{DialContext: hooked(new(net.Dialer).DialContext, func(method string) {
+			if method == "Write" {
+				time.Sleep(lossTime)
+				time.AfterFunc(10*time.Millisecond, cancel)
+			}
+		})})
+		server := new(route).serve(t)
+		server.warmAndSilence(t, tr, 1)
+		send(tr, newRequest(t, ctx, "GET", server.url, nil))
+		if tr.Stats().Closed["canceled"] == 1 {
+			return
+		}
+	}
+	t.Error("a request that was cancelled just after its write never counted as cancelled")
+}

@@ -100,6 +100,18 @@ func TestClosesThatBlockRunSideBySide(t *testing.T) {
 	}
 }
 
+func TestCloseAwaitsACloseThatIsUnderWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := slowCloseDialer{slowness: 50}
+		tr := newTransport(t, silkpool.Config{DialContext: g.dial})
+		getOK(t, tr, origin+"/last")
+		tr.Close()
+		if g.closes != 1 {
+			t.Error("Close returned first")
+		}
+	})
+}
+
 func TestConnectionThatThePoolTurnsDownDoesNotHoldItsRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := newTransport(t, silkpool.Config{DialContext: onClose(pipeTo(func(c *wiretest.Conn) {

@@ -224,6 +224,19 @@ func TestOneTransportServesSuccessiveBubbles(t *testing.T) {
 	}
 }
 
+func TestSessionFromADialerOutlivesItsBubble(t *testing.T) {
+	if !canPeek {
+		t.Skip("a read would stay parked in the bubble")
+	}
+	server := wiretest.ServeTLS(t, wiretest.Reply(wiretest.OK))
+	tr := newTransport(t, silkpool.Config{DialTLSContext: func(_ context.Context, network, addr string) (net.Conn, error) {
+		return tls.Dial(network, addr, testcert.Client())
+	}})
+	for range 2 {
+		synctest.Test(t, func(t *testing.T) { getOK(t, tr, server.URL) })
+	}
+}
+
 func TestBodyDroppedInABubbleIsLeftAloneOutsideIt(t *testing.T) {
 	tr := silkpool.New(silkpool.Config{DialContext: pipeTo(func(c *wiretest.Conn) { c.Request(); c.Send(halfSent) })})
 	collected := make(chan struct{})
@@ -266,6 +279,47 @@ func TestOneRequestClosesAtMost16StaleConnections(t *testing.T) {
 			getOK(t, tr, origin)
 			wantClosed(t, tr, closed{"stale": 16})
 		})
+	}
+}
+
+func TestStaleConnectionsDoNotMakeARequestCloseMoreExpiredOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const other = "http://other.test"
+		tr := newTransport(t, silkpool.Config{
+			MaxTotal: 400, MaxPerOrigin: 200, MaxIdle: 400, Origins: origins{other: {IdleConnTimeout: time.Second}},
+			DialContext: pipeTo(closesAfter(time.Second)),
+		})
+		tr.Warm(t.Context(), other, 200)
+		tr.Warm(t.Context(), origin, 5)
+		time.Sleep(2 * time.Second)
+		getOK(t, tr, origin)
+		if got := tr.Stats().Closed; got["stale"] != 5 || got["expired"] == 0 || got["expired"] > 16 {
+			t.Errorf("closed %v", got)
+		}
+	})
+}
+
+// burstConn refuses a Write that is larger than its burst, as a rate limiter does.
+type burstConn struct{ net.Conn }
+
+func (c burstConn) Write(p []byte) (int, error) {
+	if len(p) > 32<<10 {
+		return 0, fmt.Errorf("%d bytes exceed the burst", len(p))
+	}
+	return c.Conn.Write(p)
+}
+
+func TestWrapperGetsAtMost32KiBInOneWrite(t *testing.T) {
+	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
+	tr := newTransport(t, silkpool.Config{DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
+		c, err := net.Dial(network, addr)
+		return burstConn{c}, err
+	}})
+	large := strings.Repeat("x", 1<<20)
+	for _, body := range []io.Reader{strings.NewReader(large), streamedBody(large)} {
+		if _, err := send(tr, newRequest(t, t.Context(), "POST", server.URL, body)); err != nil {
+			t.Errorf("%T: %v", body, err)
+		}
 	}
 }
 
