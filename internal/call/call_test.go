@@ -236,7 +236,7 @@ func TestOnlyACallThatNoOtherGoroutineKnowsIsPrivate(t *testing.T) {
 		"Request.Cancel watched":   {func(*fixture) { time.Sleep(time.Second) }, false},
 		"a finished upload":        {func(f *fixture) { <-f.Upload(f.body.Close, ignore).Done() }, true},
 		"a running upload":         {func(f *fixture) { f.Upload(func() error { time.Sleep(time.Second); return nil }, ignore) }, false},
-		"a timer that fired":       {func(f *fixture) { f.SetTimer(StallTimer, 1, func() {}); time.Sleep(2) }, false},
+		"a timer that fired":       {func(f *fixture) { f.SetTimer(StallTimer, 1, func() {}); time.Sleep(2 * time.Nanosecond) }, false},
 		"a context that ended":     {func(f *fixture) { f.cancelContext(nil) }, false},
 		"Share":                    {func(f *fixture) { f.Share() }, false},
 		"a Close that blocks":      {func(f *fixture) { f.body.OnClose = func() { time.Sleep(time.Second) } }, false},

@@ -57,20 +57,22 @@ func gzipHead(payload string) string {
 }
 
 func TestCloseNeverReadsFromTheNetwork(t *testing.T) {
-	url, sendRest := twoPart(t, halfSent, "cd")
-	var m meter
-	tr := newTransport(t, silkpool.Config{DialContext: m.dial})
-	resp := start(t, context.Background(), tr, url)
-	sendRest()
-	before := m.reads.Load()
-	resp.Body.Close()
-	if after := m.reads.Load(); after != before {
-		t.Errorf("Close made %d reads", after-before)
-	}
-	wantClosed(t, tr, closed{"response_unfinished": 1})
-	if _, err := resp.Body.Read(make([]byte, 1)); err == nil || err.Error() != "http: read on closed response body" {
-		t.Errorf("Read after Close: %v", err)
-	}
+	wait.WithClockStopped(t, func(t *testing.T) {
+		url, sendRest := twoPart(t, halfSent, "cd")
+		var m meter
+		tr := newTransport(t, silkpool.Config{DialContext: m.dial})
+		resp := start(t, context.Background(), tr, url)
+		sendRest()
+		before := m.reads.Load()
+		resp.Body.Close()
+		if after := m.reads.Load(); after != before {
+			t.Errorf("Close made %d reads", after-before)
+		}
+		wantClosed(t, tr, closed{"response_unfinished": 1})
+		if _, err := resp.Body.Read(make([]byte, 1)); err == nil || err.Error() != "http: read on closed response body" {
+			t.Errorf("Read after Close: %v", err)
+		}
+	})
 }
 
 func TestCloseFinishesABodyFromItsBuffer(t *testing.T) {

@@ -34,7 +34,7 @@ var (
 // chaosCallers is also every limit, so that one slot held too long is a refusal.
 const chaosCallers = 6
 
-// callerAction is what a caller does instead of reading its response to the end.
+// callerAction is what a caller does with its request or response.
 type callerAction int
 
 const (
@@ -55,7 +55,7 @@ const (
 
 func (a callerAction) interrupts() bool { return cancelContext <= a && a <= cancelFirst }
 
-// TestChaos has servers and callers answer at random. The seed fixes what
+// TestChaos has servers and callers misbehave at random. The seed fixes what
 // each does to each request; the timing is left to the scheduler.
 func TestChaos(t *testing.T) {
 	wiretest.Listen(t).Close() // the poller's own descriptors stay open for good
@@ -250,7 +250,7 @@ func (r *chaosRun) call(p chaosPlan, caller int) {
 }
 
 // callbacksFor returns what p's callbacks call with their names, and what to call
-// once the request has returned. One of them may answer.
+// once the request has returned. One of them may misbehave.
 func callbacksFor(ctx context.Context, p chaosPlan) (_ context.Context, at func(name string), returned func()) {
 	if p.action < callbackPanics {
 		return ctx, func(string) {}, func() {}

@@ -187,40 +187,53 @@ func TestPanicInAHookFreesTheSlot(t *testing.T) {
 	}
 }
 
-// slowCloseDialer is a dialer of pipes that take a millisecond to close. It notes the
-// most that were ever open, in all and to one address.
+// slowCloseDialer dials pipes whose Close is slow, and counts how many are open.
 type slowCloseDialer struct {
-	mu                 sync.Mutex
-	open               map[string]int
-	total              int
-	peak, peakToOrigin int
-	closes             int
-	slowness           time.Duration        // how many times as long they take
-	script             func(*wiretest.Conn) // by default, scriptedByPath
+	closeTime time.Duration        // by default, a millisecond
+	script    func(*wiretest.Conn) // by default, scriptedByPath
+
+	mu     sync.Mutex
+	open   map[string]int // by address
+	total  int
+	counts pipeCounts
 }
 
-func (g *slowCloseDialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	g.count(addr, 1)
-	script := g.script
+type pipeCounts struct {
+	peak, peakToOrigin int // the most that were open at once, in all and to one address
+	closes             int
+}
+
+func (d *slowCloseDialer) seen() pipeCounts {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.counts
+}
+
+func (d *slowCloseDialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	d.count(addr, 1)
+	script := d.script
 	if script == nil {
 		script = scriptedByPath
 	}
 	return hooked(pipeTo(script), func(method string) {
 		if method == "Close" {
-			time.Sleep(max(g.slowness, 1) * time.Millisecond)
-			g.count(addr, -1)
+			time.Sleep(max(d.closeTime, time.Millisecond))
+			d.count(addr, -1)
 		}
 	})(ctx, network, addr)
 }
 
-func (g *slowCloseDialer) count(addr string, change int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.open == nil {
-		g.open = map[string]int{}
+func (d *slowCloseDialer) count(addr string, change int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.open == nil {
+		d.open = map[string]int{}
 	}
-	g.open[addr], g.total, g.closes = g.open[addr]+change, g.total+change, g.closes+max(-change, 0)
-	g.peak, g.peakToOrigin = max(g.peak, g.total), max(g.peakToOrigin, g.open[addr])
+	d.open[addr] += change
+	d.total += change
+	d.counts.closes += max(-change, 0)
+	d.counts.peak = max(d.counts.peak, d.total)
+	d.counts.peakToOrigin = max(d.counts.peakToOrigin, d.open[addr])
 }
 
 func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
@@ -235,8 +248,8 @@ func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
 		"MaxIdle":              {cfg: silkpool.Config{MaxIdle: 1}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var g slowCloseDialer
-			c.cfg.MaxTotal, c.cfg.MaxPerOrigin, c.cfg.DialContext = perOrigin*origins, perOrigin, g.dial
+			var d slowCloseDialer
+			c.cfg.MaxTotal, c.cfg.MaxPerOrigin, c.cfg.DialContext = perOrigin*origins, perOrigin, d.dial
 			tr := newTransport(t, c.cfg)
 			var callers sync.WaitGroup
 			for i := range perOrigin * origins {
@@ -254,8 +267,8 @@ func TestSocketsStayWithinTheLimitsWhileOthersCloseThem(t *testing.T) {
 				c.closeIdle(tr)
 			}
 			callers.Wait()
-			if g.peak > perOrigin*origins || g.peakToOrigin > perOrigin || g.closes == 0 {
-				t.Errorf("%s: peaks of %d and %d to one origin, with %d closes", name, g.peak, g.peakToOrigin, g.closes)
+			if d.seen().peak > perOrigin*origins || d.seen().peakToOrigin > perOrigin || d.seen().closes == 0 {
+				t.Errorf("%s: peaks of %d and %d to one origin, with %d closes", name, d.seen().peak, d.seen().peakToOrigin, d.seen().closes)
 			}
 		})
 	}
@@ -300,8 +313,8 @@ func TestEvictedConnectionWhoseCloseBlocksHoldsNoDeadline(t *testing.T) {
 
 func TestSlowCloseOfACancelledRequestBreaksNeitherItsDeadlineNorTheBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := slowCloseDialer{slowness: 300}
-		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: g.dial})
+		d := slowCloseDialer{closeTime: 300 * time.Millisecond}
+		tr := newTransport(t, silkpool.Config{MaxTotal: 1, DialContext: d.dial})
 		for range 30 {
 			began := time.Now()
 			if err := getWithin(t, tr, origin+"/stall", 50*time.Millisecond); !isTimeout(err) || time.Since(began) > 50*time.Millisecond+moment {
@@ -310,8 +323,8 @@ func TestSlowCloseOfACancelledRequestBreaksNeitherItsDeadlineNorTheBound(t *test
 		}
 		time.Sleep(time.Second)
 		synctest.Wait()
-		if g.peak != 1 || g.closes < 2 {
-			t.Errorf("%d sockets at once, and %d closes", g.peak, g.closes)
+		if d.seen().peak != 1 || d.seen().closes < 2 {
+			t.Errorf("%d sockets at once, and %d closes", d.seen().peak, d.seen().closes)
 		}
 	})
 }
@@ -326,8 +339,8 @@ func TestManySlowClosesHoldNeitherAFailedRequestNorShutdown(t *testing.T) {
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := slowCloseDialer{slowness: 5}
-			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: g.dial})
+			d := slowCloseDialer{closeTime: 5 * time.Millisecond}
+			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 200, DialContext: d.dial})
 			tr.Warm(t.Context(), origin, 200)
 			began := time.Now()
 			closeMany(t, tr)
@@ -336,8 +349,8 @@ func TestManySlowClosesHoldNeitherAFailedRequestNorShutdown(t *testing.T) {
 			}
 			time.Sleep(time.Minute)
 			synctest.Wait()
-			if g.closes != 200 {
-				t.Errorf("%s closed %d", name, g.closes)
+			if d.seen().closes != 200 {
+				t.Errorf("%s closed %d", name, d.seen().closes)
 			}
 		})
 	}

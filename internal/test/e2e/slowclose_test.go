@@ -59,8 +59,8 @@ func TestStaleConnectionWithASlowCloseCostsNoTimeAndNoRoom(t *testing.T) {
 
 func TestRefusalWaitsForNoClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := slowCloseDialer{slowness: 10}
-		tr := newTransport(t, silkpool.Config{MaxTotal: 64, MaxIdle: 64, MaxPerOrigin: 32, Origins: origins{origin: {MaxPerOrigin: 1}}, DialContext: g.dial})
+		d := slowCloseDialer{closeTime: 10 * time.Millisecond}
+		tr := newTransport(t, silkpool.Config{MaxTotal: 64, MaxIdle: 64, MaxPerOrigin: 32, Origins: origins{origin: {MaxPerOrigin: 1}}, DialContext: d.dial})
 		tr.Warm(t.Context(), "http://other.test", 32)
 		stalled := wait.Async(func() error { return getWithin(t, tr, origin+"/stall", time.Hour) })
 		time.Sleep(30 * time.Second)
@@ -83,8 +83,8 @@ func TestClosesThatBlockRunSideBySide(t *testing.T) {
 		"CloseIdleConnections": {(*silkpool.Transport).CloseIdleConnections, time.Second + moment},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := slowCloseDialer{slowness: 60_000}
-			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 256, DialContext: g.dial})
+			d := slowCloseDialer{closeTime: time.Minute}
+			tr := newTransport(t, silkpool.Config{MaxPerOrigin: 256, DialContext: d.dial})
 			tr.Warm(t.Context(), origin, 256)
 			began := time.Now()
 			c.closeAll(tr)
@@ -93,8 +93,8 @@ func TestClosesThatBlockRunSideBySide(t *testing.T) {
 			}
 			time.Sleep(time.Minute + time.Second)
 			synctest.Wait()
-			if g.closes != 256 {
-				t.Errorf("%s closed %d", name, g.closes)
+			if d.seen().closes != 256 {
+				t.Errorf("%s closed %d", name, d.seen().closes)
 			}
 		})
 	}
@@ -208,8 +208,8 @@ func TestCancelledHandshakesStayWithinTheLimits(t *testing.T) {
 	for _, finish := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			const limit = 4
-			g := slowCloseDialer{slowness: 300, script: (*wiretest.Conn).AwaitClose}
-			tr := newTransport(t, silkpool.Config{MaxTotal: limit, FinishOpenings: finish, DialContext: g.dial})
+			d := slowCloseDialer{closeTime: 300 * time.Millisecond, script: (*wiretest.Conn).AwaitClose}
+			tr := newTransport(t, silkpool.Config{MaxTotal: limit, FinishOpenings: finish, DialContext: d.dial})
 			var callers sync.WaitGroup
 			for caller := range limit {
 				callers.Go(func() {
@@ -226,8 +226,8 @@ func TestCancelledHandshakesStayWithinTheLimits(t *testing.T) {
 			tr.Close()
 			time.Sleep(time.Minute)
 			synctest.Wait()
-			if g.peak != limit || g.closes <= limit {
-				t.Errorf("%d sockets at once, and %d closes", g.peak, g.closes)
+			if d.seen().peak != limit || d.seen().closes <= limit {
+				t.Errorf("%d sockets at once, and %d closes", d.seen().peak, d.seen().closes)
 			}
 		})
 	}

@@ -254,18 +254,18 @@ func TestBodyDroppedInABubbleIsLeftAloneOutsideIt(t *testing.T) {
 
 func TestDroppedTransportKeepsNoWrappedConnectionBeyondItsIdleTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var g slowCloseDialer
-		tr := silkpool.New(silkpool.Config{DialContext: g.dial})
+		var d slowCloseDialer
+		tr := silkpool.New(silkpool.Config{DialContext: d.dial})
 		for range 2 {
 			getOK(t, tr, origin)
 			time.Sleep(20 * time.Second)
 		}
 		synctest.Wait()
-		early := g.closes
+		early := d.seen().closes
 		time.Sleep(10*time.Second + moment)
 		synctest.Wait()
-		if early != 0 || g.closes != 1 {
-			t.Errorf("%d closed within the idle time, and %d after it", early, g.closes)
+		if early != 0 || d.seen().closes != 1 {
+			t.Errorf("%d closed within the idle time, and %d after it", early, d.seen().closes)
 		}
 	})
 }
