@@ -41,6 +41,7 @@ type census struct {
 type snapshot struct {
 	silkpool.Stats
 	slots            map[*label]slots
+	originLimits     map[observe.Origin]int
 	fullestPartition int
 }
 
@@ -86,7 +87,7 @@ func (c *census) count() snapshot {
 }
 
 func (c *census) take() snapshot {
-	now := snapshot{Stats: c.base.Stats(), slots: map[*label]slots{}}
+	now := snapshot{Stats: c.base.Stats(), slots: map[*label]slots{}, originLimits: c.observed.OriginLimits()}
 	if now.MaxPerPartition > 0 {
 		now.fullestPartition = c.observed.FullestPartition()
 	}

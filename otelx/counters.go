@@ -42,7 +42,8 @@ func (p *poolCounters) set(now snapshot) {
 	}
 	p.setRefused(pool.LimitTotal, now.RefusedTotal)
 	p.setRefused(pool.LimitPerOrigin, now.RefusedPerOrigin)
-	if now.MaxPerPartition > 0 {
+	// Reconfigure may have removed the limit since its last refusal.
+	if now.MaxPerPartition > 0 || now.RefusedPerPartition > 0 {
 		p.setRefused(pool.LimitPerPartition, now.RefusedPerPartition)
 	}
 }

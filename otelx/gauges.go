@@ -12,20 +12,13 @@ import (
 
 // poolGauges are the figures of a census that end with it.
 type poolGauges struct {
-	pool      []attribute.KeyValue
-	instance  instance
-	ownLimits memo[string, ownLimit] // kept, since Stats shows an origin only while it holds a slot
+	pool     []attribute.KeyValue
+	instance instance
 
 	opening     metric.Int64ObservableUpDownCounter
 	limit       metric.Int64ObservableUpDownCounter
 	utilization metric.Float64ObservableGauge
 	oldestLease metric.Float64ObservableGauge
-}
-
-// ownLimit is a limit from Config.Origins.
-type ownLimit struct {
-	origin []attribute.KeyValue
-	limit  int
 }
 
 func newPoolGauges(meter metric.Meter, cfg *config) (*poolGauges, error) {
@@ -63,21 +56,22 @@ func (g *poolGauges) observe(o metric.Observer, now snapshot) {
 	var fullestOrigin float64
 	for _, origin := range now.Origins {
 		fullestOrigin = max(fullestOrigin, share(origin.Opening+origin.Leased, origin.MaxPerOrigin))
-		if origin.MaxPerOrigin != now.MaxPerOrigin {
-			g.ownLimits.get(origin.Origin, func() ownLimit { return ownLimit{originAttrs(parseOrigin(origin.Origin)), origin.MaxPerOrigin} })
-		}
 	}
 	observeLimit(pool.LimitTotal, now.MaxTotal, share(now.Counts.Opening+now.Counts.Leased, now.MaxTotal))
 	observeLimit(pool.LimitPerOrigin, now.MaxPerOrigin, fullestOrigin)
 	if now.MaxPerPartition > 0 {
 		observeLimit(pool.LimitPerPartition, now.MaxPerPartition, share(now.fullestPartition, now.MaxPerPartition))
 	}
-	for _, own := range g.ownLimits.all() {
-		o.ObserveInt64(g.limit, int64(own.limit), withAttrs(slices.Concat(thisPool, own.origin), limitAttr(pool.LimitPerOrigin)))
-	}
 	// The idle limit refuses no request, so it has no utilization.
 	o.ObserveInt64(g.limit, int64(now.MaxIdle), withAttrs(thisPool, limitAttr(pool.LimitIdle)))
+	// These come last: if the SDK caps the number of series, it keeps the first.
+	for origin, limit := range now.originLimits {
+		if limit != now.MaxPerOrigin {
+			o.ObserveInt64(g.limit, int64(limit), withAttrs(slices.Concat(thisPool, originAttrs(origin)), limitAttr(pool.LimitPerOrigin)))
+		}
+	}
 }
 
-// share allows for the limits of an invalid Config, which may be anything.
-func share(used, limit int) float64 { return float64(used) / float64(max(limit, 1)) }
+// share returns used/limit, from 0 to 1. Reconfigure can lower a limit below the
+// slots in use, and the limit of an invalid Config may be zero or negative.
+func share(used, limit int) float64 { return min(float64(used)/float64(max(limit, 1)), 1) }

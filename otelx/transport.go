@@ -117,6 +117,10 @@ func (t *Transport) Shutdown(ctx context.Context) error {
 	return t.base.Shutdown(ctx)
 }
 
+// Reconfigure is [silkpool.Transport.Reconfigure]. The next collection reports the
+// new limits, also if you call Reconfigure on the wrapped Transport.
+func (t *Transport) Reconfigure(cfg silkpool.Config) error { return t.base.Reconfigure(cfg) }
+
 // CloseIdleConnections is [silkpool.Transport.CloseIdleConnections].
 func (t *Transport) CloseIdleConnections() { t.base.CloseIdleConnections() }
 
