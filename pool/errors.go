@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -17,7 +18,7 @@ var (
 	ErrOpeningExpired = errors.New("pool: opening expired")
 
 	errNotReserved = errors.New("pool: the lease holds no empty slot")
-	errNotWanted   = errors.New("pool: the abandoned opening is no longer wanted")
+	errNotWanted   = fmt.Errorf("pool: the abandoned opening is no longer wanted: %w", context.Canceled)
 )
 
 // Limit names one of a pool's bounds.
