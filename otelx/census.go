@@ -76,6 +76,8 @@ func (c *census) collect(_ context.Context, o metric.Observer) error {
 
 // count takes a snapshot, and moves the synchronous instruments to it.
 func (c *census) count() snapshot {
+	c.observed.FlushEvents() // a dial can end after its request has returned
+
 	c.mu.Lock()
 	now := c.take()
 	c.counters.set(now)
