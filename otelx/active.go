@@ -6,12 +6,12 @@ import (
 	"go.opentelemetry.io/otel/metric"
 )
 
-// activeRequests is http.client.active_requests. Most requests come and go between
-// two collections, so they change only an integer, which the census passes on.
+// activeRequests is http.client.active_requests. Most requests begin and end between
+// two collections, so a request changes only an integer, which each collection flushes.
 type activeRequests struct {
-	counter    metric.Int64UpDownCounter
-	series     memo[activeKey, *tally]
-	unattended atomic.Bool // the census has retired, so each change is passed on at once
+	instrument metric.Int64UpDownCounter
+	series     cache[activeKey, *bufferedCounter]
+	unbuffered atomic.Bool // collections have stopped, so each change is flushed at once
 }
 
 type activeKey struct {
@@ -19,20 +19,21 @@ type activeKey struct {
 	method string
 }
 
-func (a *activeRequests) of(label *label, method string) *tally {
-	return a.series.get(activeKey{label, method}, func() *tally {
-		return &tally{counter: a.counter, attrs: label.with(methodAttr(method))}
+func (a *activeRequests) of(label *label, method string) *bufferedCounter {
+	return a.series.get(activeKey{label, method}, func() *bufferedCounter {
+		return &bufferedCounter{instrument: a.instrument, attrs: label.with(methodAttr(method))}
 	})
 }
 
-func (a *activeRequests) add(series *tally, n int64) {
-	if series.value.Add(n); a.unattended.Load() {
-		series.passOn()
+func (a *activeRequests) add(series *bufferedCounter, n int64, panics panicTarget) {
+	series.value.Add(n)
+	if a.unbuffered.Load() {
+		series.flush(panics)
 	}
 }
 
-func (a *activeRequests) passOn() {
+func (a *activeRequests) flush(panics panicTarget) {
 	for _, series := range a.series.all() {
-		series.passOn()
+		series.flush(panics)
 	}
 }

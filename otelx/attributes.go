@@ -28,8 +28,8 @@ const (
 // other stands for the values that would make an attribute unbounded.
 const other = "_OTHER"
 
-// spokenVersion is the protocol of every connection, whatever version its peer answers in.
-var spokenVersion = semconv.NetworkProtocolVersion("1.1")
+// connVersion is the protocol of every connection, whatever version its peer answers in.
+var connVersion = semconv.NetworkProtocolVersion("1.1")
 
 func limitAttr(limit pool.Limit) attribute.KeyValue { return limitKey.String(string(limit)) }
 
@@ -64,7 +64,7 @@ func resendCount(req *http.Request) (n int) {
 // maxText bounds an attribute, since a redirect lets a peer choose the URL.
 const maxText = 8 << 10
 
-// exportable also repairs invalid UTF-8, for which OTLP rejects a whole batch.
+// exportable cuts text to maxText and repairs invalid UTF-8, for which OTLP rejects a whole batch.
 func exportable(text string) string {
 	if len(text) > maxText {
 		text = strings.Clone(text[:maxText])

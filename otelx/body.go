@@ -5,32 +5,35 @@ import (
 	"net/http"
 	"runtime"
 	"time"
+
+	"github.com/silkpool/silkpool/internal/task"
 )
 
-// watchedBody is a Response.Body that ends its call. It passes Read's buffer on as
-// it is, which is how the Transport recognises a drain.
-type watchedBody struct {
+// responseBody is a Response.Body that ends its call. Read must pass its buffer on
+// unchanged, since the Transport recognises a drain by that buffer.
+type responseBody struct {
 	source io.ReadCloser
 	call   *call
-	onDrop *tripwire // belongs to whoever claims the call's end
+	onDrop runtime.Cleanup
 }
 
-// upstream is the writing half of the body of a 101.
-type upstream interface {
+// upgradeWriter is the writing half of the body of a 101.
+type upgradeWriter interface {
 	io.Writer
 	CloseWrite() error
 }
 
-func watchBody(c *call, resp *http.Response) io.ReadCloser {
-	b := &watchedBody{source: resp.Body, call: c, onDrop: setTripwire(c)}
-	if writer, ok := resp.Body.(upstream); ok {
-		b.source = &countingBody{ReadCloser: resp.Body} // the Transport has let go of it
+func wrapBody(c *call, resp *http.Response) io.ReadCloser {
+	b := &responseBody{source: resp.Body, call: c}
+	b.onDrop = task.OnDrop(b, (*call).endDropped, c)
+	if writer, ok := resp.Body.(upgradeWriter); ok {
+		b.source = &countingBody{ReadCloser: resp.Body} // the Transport does not count what follows a 101
 		return &upgradedBody{b, writer}
 	}
 	return b
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
+func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.source.Read(p)
 	if err == io.EOF {
 		b.end(nil)
@@ -41,48 +44,48 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close claims the end first, so that a Read which it interrupts is no failure.
-// It reports last, so that the slot is free whatever the user's callbacks do.
-func (b *watchedBody) Close() error {
-	if b.claimEnd() {
-		// Shutdown or a deadline may have cut the body off, with no Read to say so.
-		closedAt, cutOff := time.Now(), b.call.t.observed.Failure(b.source)
-		defer func() { b.call.report(ending{at: closedAt, err: cutOff, received: b.received()}) }()
+// Close marks the call as ended first, so that a Read which it interrupts is no failure.
+// It reports last, so that the slot is free even if the user's callbacks block or panic.
+func (b *responseBody) Close() error {
+	if b.markEnded() {
+		// Shutdown or a deadline may have failed the body since the last Read.
+		closedAt, failure := time.Now(), b.call.t.observed.Failure(b.source)
+		defer func() { b.call.report(ending{at: closedAt, err: failure, received: b.received()}) }()
 	}
 	return b.source.Close()
 }
 
-// received is the size so far as it was sent, which the conventions ask for.
-func (b *watchedBody) received() int64 {
+// received returns the bytes so far, before decoding, as the conventions ask.
+func (b *responseBody) received() int64 {
 	if stream, ok := b.source.(*countingBody); ok {
 		return stream.count.Load()
 	}
 	return b.call.t.observed.Received(b.source)
 }
 
-func (b *watchedBody) end(err error) {
-	if b.claimEnd() {
+func (b *responseBody) end(err error) {
+	if b.markEnded() {
 		b.call.report(ending{err: err, received: b.received()})
 	}
 }
 
-func (b *watchedBody) claimEnd() bool {
+// markEnded returns true to its first caller, which must then report the call.
+func (b *responseBody) markEnded() bool {
 	if b.call.ended.Swap(true) {
 		return false
 	}
-	wire := b.onDrop
-	b.onDrop = nil
-	wire.recycle()
+	b.onDrop.Stop()
+	runtime.KeepAlive(b) // or the cleanup could start before Stop, and report a second time
 	return true
 }
 
 type upgradedBody struct {
-	*watchedBody
-	upstream
+	*responseBody
+	upgradeWriter
 }
 
 func (b *upgradedBody) Write(p []byte) (int, error) {
-	n, err := b.upstream.Write(p)
+	n, err := b.upgradeWriter.Write(p)
 	if err != nil {
 		b.end(err)
 	}

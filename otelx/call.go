@@ -31,11 +31,11 @@ type call struct {
 	upload    countingBody
 
 	// These are fixed once RoundTrip returns.
-	conn      observe.Conn
-	head      outcome
-	headAfter time.Duration
+	conn          observe.Conn
+	byHeaders     outcome // the outcome, as far as the response headers show it
+	timeToHeaders time.Duration
 
-	ended atomic.Bool // whoever sets it reports
+	ended atomic.Bool // the goroutine that sets it calls report
 }
 
 // ending is how a call ended.
@@ -44,6 +44,7 @@ type ending struct {
 	err      error
 	received int64 // bytes of the response body, or unknownSize
 	dropped  bool
+	panics   panicTarget
 }
 
 // begin starts the telemetry of req, and prepares c.out to be sent in its place.
@@ -52,21 +53,21 @@ func (t *Transport) begin(req *http.Request) *call {
 	ready := false
 	defer func() {
 		if !ready {
-			c.abandon(req)
+			c.endUnsent(req)
 		}
 	}()
-	server := t.servers.of(req)
+	server := serverOf(req)
 	c.ctx, c.span = t.spans.start(req, c.method, server)
 	c.recording = c.span.IsRecording()
-	c.meter.begin(c.ctx, t.requests, server, c.method)
+	c.meter.begin(c.ctx, t.requests, server.origin, c.method)
 	c.copyRequest(req)
 	ready = true
 	return c
 }
 
-// abandon ends a call whose request never reached the Transport, which would
+// endUnsent ends a call whose request never reached the Transport, which would
 // have closed its body.
-func (c *call) abandon(req *http.Request) {
+func (c *call) endUnsent(req *http.Request) {
 	if c.span != nil {
 		defer c.report(ending{err: errPanicked})
 	}
@@ -75,8 +76,8 @@ func (c *call) abandon(req *http.Request) {
 	}
 }
 
-// copyRequest makes a shallow copy, since the caller fills in Trailer while the
-// body is being read.
+// copyRequest sets c.out. The copy must be shallow, since the caller may fill in
+// Trailer while the body is being read.
 func (c *call) copyRequest(req *http.Request) {
 	c.out = *req.WithContext(c.ctx)
 	c.carrier.header = req.Header
@@ -87,75 +88,66 @@ func (c *call) copyRequest(req *http.Request) {
 	}
 }
 
-// settle ends the call with its RoundTrip, or leaves that to the response body.
-func (c *call) settle(resp *http.Response, conn observe.Conn, err error) {
+// roundTripDone ends the call with its RoundTrip, or leaves that to the response body.
+func (c *call) roundTripDone(resp *http.Response, conn observe.Conn, err error) {
 	c.conn = conn
 	if err != nil {
 		c.report(ending{err: err})
 		return
 	}
-	c.head = outcomeOf(resp)
+	c.byHeaders = outcomeOf(resp)
 	if resp.Body != http.NoBody && (c.recording || c.meter.enabled()) {
-		c.headAfter = time.Since(c.began)
-		resp.Body = watchBody(c, resp)
+		c.timeToHeaders = time.Since(c.began)
+		resp.Body = wrapBody(c, resp)
 		return
 	}
 	reported := false
 	defer func() {
 		if !reported {
-			resp.Body.Close() // the caller will never have it
+			resp.Body.Close() // report has panicked, so the caller never gets resp
 		}
 	}()
 	c.report(ending{})
 	reported = true
 }
 
-// endDropped reports a call whose body was collected unclosed. It dates the end
-// to the head, since the collector's delay says nothing about the server.
+// endDropped reports a call whose body was collected unclosed. The call ends at
+// its response headers, since the garbage collector's delay says nothing about the server.
 func (c *call) endDropped() {
-	c.report(ending{at: c.began.Add(c.headAfter), received: unknownSize, dropped: true})
+	c.report(ending{at: c.began.Add(c.timeToHeaders), received: unknownSize, dropped: true, panics: toErrorHandler})
 }
 
 // report ends the span and records the request's metrics. It is called once.
 func (c *call) report(end ending) {
-	defer c.endSpan(end.at)
-	c.meter.leave()
+	defer end.panics.call(func() { c.endSpan(end.at) })
+	c.meter.endActive(end.panics)
 	took := time.Since(c.began)
 	if !end.at.IsZero() {
 		took = end.at.Sub(c.began)
 	}
-	result, canceled := c.judge(end.err)
+	result, canceled := c.finalOutcome(end.err)
 	if c.recording {
-		c.t.spans.describeEnd(c.span, result, c.conn)
-		switch {
-		case canceled:
-			c.span.SetAttributes(canceledKey.Bool(true))
-		case end.dropped:
-			c.span.SetAttributes(droppedKey.Bool(true))
-		}
-		if result.errorType != "" {
-			c.span.SetStatus(codes.Error, c.statusDescription(end.err, result))
-		}
+		c.describeEnd(end, result, canceled)
 	}
 	var sent int64
 	if c.conn.Acquired {
 		sent = c.upload.count.Load()
 	}
-	if !c.head.answered() {
+	if !c.byHeaders.hasResponse() {
 		end.received = unknownSize
 	}
-	c.meter.record(c.ctx, seriesKey{c.method, result}, took, sent, end.received)
+	c.meter.record(c.ctx, seriesKey{c.method, result}, took, sent, end.received, end.panics)
 }
 
-// judge adds the error that ended the call to what its head said. A drain that
-// reaches its cap has given up on the body, as an early Close does, and is no failure.
-func (c *call) judge(err error) (result outcome, canceled bool) {
-	result = c.head
+// finalOutcome combines the response headers with the error that ended the call. A
+// drain that reaches its cap is no failure: like an early Close, it only skips the rest.
+func (c *call) finalOutcome(err error) (result outcome, canceled bool) {
+	result = c.byHeaders
 	switch {
 	case err == nil, err == drain.ErrCapReached:
 	case canceledByCaller(c.ctx, err):
 		canceled = true
-	case err == context.Canceled && c.head.answered(): // a drain has a context of its own
+	case err == context.Canceled && c.byHeaders.hasResponse(): // a drain has a context of its own
 		canceled = true
 	default:
 		result.errorType = requestErrorType(c.ctx, err)
@@ -163,15 +155,33 @@ func (c *call) judge(err error) (result outcome, canceled bool) {
 	return result, canceled
 }
 
-// statusDescription is empty where the status code says it all.
-func (c *call) statusDescription(err error, result outcome) string {
-	if result == c.head {
-		return ""
+// describeEnd adds to the span what has become known since it started.
+func (c *call) describeEnd(end ending, result outcome, canceled bool) {
+	buf := getAttrBuffer()
+	defer buf.release()
+	attrs := result.appendTo(buf.attrs[:0])
+	if c.conn.Acquired {
+		attrs = append(c.t.spans.peers.appendTo(attrs, c.conn.Peer), reusedKey.Bool(c.conn.Reused))
 	}
-	return describe(err, result.errorType)
+	switch {
+	case canceled:
+		attrs = append(attrs, canceledKey.Bool(true))
+	case end.dropped:
+		attrs = append(attrs, droppedKey.Bool(true))
+	}
+	var description string // stays empty if the status code is the only failure
+	if result != c.byHeaders {
+		description = describe(end.err, result.errorType)
+	}
+	end.panics.call(func() {
+		c.span.SetAttributes(attrs...)
+		if result.errorType != "" {
+			c.span.SetStatus(codes.Error, description)
+		}
+	})
 }
 
-// endSpan stands between defer and End, which would record the value of a panic.
+// endSpan is deferred in place of span.End, which would put the value of a panic on the span.
 func (c *call) endSpan(at time.Time) {
 	if at.IsZero() {
 		c.span.End()

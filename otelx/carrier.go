@@ -6,12 +6,12 @@ import (
 	"slices"
 )
 
-// carrier is the header of an outgoing request, as a propagator sees it. It is
-// the caller's own until something is set.
+// carrier is the header of an outgoing request, as a propagator sees it. The first
+// Set copies it, since a RoundTripper must not change the caller's request.
 type carrier struct {
 	header http.Header
 	copied bool
-	first  [1]string // the value of the first field set, which is mostly the only one
+	first  [1]string // saves an allocation for the first field set, usually the only one
 }
 
 func (c *carrier) Get(key string) string { return c.header.Get(key) }
@@ -26,13 +26,13 @@ func (c *carrier) Set(key, value string) {
 		c.header[canonical(key)] = []string{value}
 		return
 	}
-	// Set replaces a field's values, so they need no copy.
+	// A shallow copy is enough, since Set replaces all of a field's values.
 	c.header, c.copied = maps.Clone(c.header), true
 	c.first[0] = value
 	c.header[canonical(key)] = c.first[:]
 }
 
-// canonical spares the W3C fields, which are set in lower case, an allocation.
+// canonical is http.CanonicalHeaderKey, without its allocation for the W3C fields.
 func canonical(key string) string {
 	switch key {
 	case "traceparent":

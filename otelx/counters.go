@@ -11,14 +11,14 @@ import (
 	"github.com/silkpool/silkpool/pool"
 )
 
-// poolCounters are the figures of a census that outlast it. An observed series
-// vanishes with its callback, and a backend would be left with the last count
-// from before Close. So these are synchronous instruments.
+// poolCounters are the pool's figures that are still reported after Close. They are
+// synchronous instruments: an observable one ends with its callback, and the
+// backend would be left with the value from before Close.
 type poolCounters struct {
 	pool    []attribute.KeyValue
 	open    metric.Int64UpDownCounter
 	refused metric.Int64Counter
-	series  memo[counterKey, *tally]
+	series  cache[counterKey, *bufferedCounter]
 }
 
 // counterKey names a series by its origin, if it has one, and its one other attribute.
@@ -34,7 +34,7 @@ func newPoolCounters(meter metric.Meter, pool []attribute.KeyValue) (*poolCounte
 	return &poolCounters{pool: pool, open: open.Inst(), refused: refused}, errors.Join(openErr, refusedErr)
 }
 
-// set runs none of the meter's code.
+// set runs none of the user's code, so it may be called under a lock.
 func (p *poolCounters) set(now snapshot) {
 	for label, slots := range now.slots {
 		p.setOpen(label, semconv.HTTPConnectionStateActive, slots.active)
@@ -49,19 +49,19 @@ func (p *poolCounters) set(now snapshot) {
 }
 
 func (p *poolCounters) setOpen(label *label, state attribute.KeyValue, n int) {
-	p.series.get(counterKey{label, state.Value.AsString()}, func() *tally {
-		return &tally{counter: p.open, attrs: label.with(state, spokenVersion)}
+	p.series.get(counterKey{label, state.Value.AsString()}, func() *bufferedCounter {
+		return &bufferedCounter{instrument: p.open, attrs: label.with(state, connVersion)}
 	}).value.Store(int64(n))
 }
 
 func (p *poolCounters) setRefused(limit pool.Limit, n uint64) {
-	p.series.get(counterKey{value: string(limit)}, func() *tally {
-		return &tally{counter: p.refused, attrs: withAttrs(p.pool, limitAttr(limit))}
+	p.series.get(counterKey{value: string(limit)}, func() *bufferedCounter {
+		return &bufferedCounter{instrument: p.refused, attrs: withAttrs(p.pool, limitAttr(limit))}
 	}).value.Store(int64(n))
 }
 
-func (p *poolCounters) passOn() {
+func (p *poolCounters) flush(panics panicTarget) {
 	for _, series := range p.series.all() {
-		series.passOn()
+		series.flush(panics)
 	}
 }

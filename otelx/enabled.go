@@ -6,11 +6,11 @@ import (
 	"go.opentelemetry.io/otel/metric/noop"
 )
 
-// enabled reports whether anyone listens to an instrument.
+// enabled reports whether an instrument records anything.
 type enabled func(context.Context) bool
 
 // enabledOf finds the Enabled method, which instruments lack in the oldest
-// OpenTelemetry that we support. There, only a no-op is known to be unheard.
+// OpenTelemetry that we support. There, only a no-op is known to be disabled.
 func enabledOf[Instrument any](instrument Instrument) enabled {
 	switch instrument := any(instrument).(type) {
 	case interface{ Enabled(context.Context) bool }:

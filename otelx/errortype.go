@@ -17,7 +17,7 @@ import (
 
 var errPanicked = errors.New("otelx: RoundTrip panicked")
 
-// canceledByCaller tells a change of mind from a failure. A deadline is a failure.
+// canceledByCaller reports whether the caller cancelled the request. A deadline does not count.
 func canceledByCaller(ctx context.Context, err error) bool {
 	if ctx.Err() == context.Canceled && errors.Is(err, context.Cause(ctx)) {
 		return true
@@ -91,7 +91,7 @@ func isBadCertificate(err error) bool {
 		has[x509.UnknownAuthorityError](err) || has[x509.CertificateInvalidError](err) || has[x509.HostnameError](err)
 }
 
-// fromTLS goes by the text, as most errors of crypto/tls have no type.
+// fromTLS looks at the text, as most errors of crypto/tls have no type.
 func fromTLS(err error) bool {
 	for ; err != nil; err = errors.Unwrap(err) {
 		if strings.HasPrefix(err.Error(), "tls: ") {

@@ -10,7 +10,7 @@ import (
 	"github.com/silkpool/silkpool/pool"
 )
 
-// poolGauges are the figures of a census that end with it.
+// poolGauges are the pool's figures that are no longer reported after Close.
 type poolGauges struct {
 	pool     []attribute.KeyValue
 	instance instance
@@ -41,7 +41,7 @@ func (g *poolGauges) instruments() []metric.Observable {
 }
 
 func (g *poolGauges) observe(o metric.Observer, now snapshot) {
-	// Openings add up over pools of one name. The rest must be kept apart.
+	// Dials add up over pools of one name. The other figures need the instance attribute.
 	instance := g.instance.attrs()
 	for label, slots := range now.slots {
 		o.ObserveInt64(g.opening, int64(slots.opening), label.with())

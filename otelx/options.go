@@ -26,23 +26,26 @@ type config struct {
 	redactor   redactor
 }
 
-// WithTracerProvider sets where spans go. The default, also for nil, is the global provider.
+// WithTracerProvider sets where spans go. Without it, or with nil, they go to
+// the global provider.
 func WithTracerProvider(provider trace.TracerProvider) Option {
 	return func(c *config) { c.tracers = provider }
 }
 
-// WithMeterProvider sets where metrics go. The default, also for nil, is the global provider.
+// WithMeterProvider sets where metrics go. Without it, or with nil, they go to
+// the global provider.
 func WithMeterProvider(provider metric.MeterProvider) Option {
 	return func(c *config) { c.meters = provider }
 }
 
-// WithPropagators sets how the trace context is sent. The default, also for nil,
-// is the global propagator, which sends nothing until the program sets it.
+// WithPropagators sets how the trace context is sent. Without it, or with nil, the
+// global propagator is used. That one sends nothing until the program sets it.
 func WithPropagators(propagators propagation.TextMapPropagator) Option {
 	return func(c *config) { c.propagator = propagators }
 }
 
-// WithName tells pools apart, by silkpool.pool.name on every span and metric.
+// WithName puts the attribute silkpool.pool.name on every span and metric. Use it
+// to tell several Transports apart.
 func WithName(name string) Option {
 	return func(c *config) { c.name = name }
 }

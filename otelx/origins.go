@@ -16,8 +16,8 @@ import (
 	"github.com/silkpool/silkpool/internal/observe"
 )
 
-// origins hands out the labels of metric series. A label is never taken back,
-// since a cumulative series would outlive it.
+// origins hands out the labels of metric series. A label is kept for good,
+// since the SDK never forgets a cumulative series.
 type origins struct {
 	pool       []attribute.KeyValue
 	limit      int
@@ -51,8 +51,8 @@ func (o *origins) label(origin observe.Origin) *label {
 	return own
 }
 
-// plausible rules out what no network could reach, such as the megabyte of a
-// host that a redirect may name.
+// plausible rules out a host or port that is too long to be real. A redirect can
+// name a host of a megabyte.
 func plausible(origin observe.Origin) bool {
 	return origin.Host != "" && len(origin.Host) <= 255 && len(origin.Port) <= len("65535")
 }
@@ -62,7 +62,7 @@ func (o *origins) add(origin observe.Origin) *label {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.labels[origin] == nil && len(o.labels) < o.limit {
-		// These are slices of a whole URL, which is not ours to keep.
+		// These are slices of a whole URL, which the label must not keep in memory.
 		origin.Host, origin.Port = strings.Clone(origin.Host), strings.Clone(origin.Port)
 		o.labels[origin] = newLabel(o.pool, originAttrs(origin)...)
 	}
@@ -80,8 +80,8 @@ func (o *origins) inUse() []*label {
 	return labels
 }
 
-// keptOutcomes is how many attribute sets of requests a label keeps.
-const keptOutcomes = 64
+// maxCachedSeries is how many attribute sets of requests a label keeps.
+const maxCachedSeries = 64
 
 // label is an origin as metrics show it. It keeps the attribute sets that every
 // request needs, as building one costs more than recording with it.
@@ -89,7 +89,7 @@ type label struct {
 	attrs   []attribute.KeyValue
 	*series // of attrs alone
 
-	requests memo[seriesKey, *series]
+	requests cache[seriesKey, *series]
 }
 
 type seriesKey struct {
@@ -109,7 +109,7 @@ func newSeries(set metric.MeasurementOption) *series {
 
 func newLabel(pool []attribute.KeyValue, server ...attribute.KeyValue) *label {
 	l := &label{attrs: slices.Concat(pool, server)}
-	l.requests.limit = keptOutcomes
+	l.requests.limit = maxCachedSeries
 	l.series = newSeries(l.with())
 	return l
 }

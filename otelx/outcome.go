@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// maxOddStatuses is how many status codes that net/http has no name for get
+	// maxUnknownStatuses is how many status codes that net/http has no name for get
 	// series of their own. Real servers use a few, such as 499 and 522.
-	maxOddStatuses = 16
-	omittedStatus  = -1
+	maxUnknownStatuses = 16
+	omittedStatus      = -1
 )
 
 // outcome is how a request ended.
@@ -26,7 +26,7 @@ type outcome struct {
 }
 
 func outcomeOf(resp *http.Response) outcome {
-	// Slicing resp.Proto would keep the whole head alive.
+	// Slicing resp.Proto would keep all the response headers in memory.
 	o := outcome{version: "1.1", status: resp.StatusCode}
 	if resp.ProtoMajor != 1 || resp.ProtoMinor != 1 {
 		o.version = fmt.Sprintf("%d.%d", resp.ProtoMajor, resp.ProtoMinor)
@@ -37,13 +37,13 @@ func outcomeOf(resp *http.Response) outcome {
 	return o
 }
 
-func (o outcome) answered() bool { return o.version != "" }
+func (o outcome) hasResponse() bool { return o.version != "" }
 
 func (o outcome) appendTo(attrs []attribute.KeyValue) []attribute.KeyValue {
-	if o.answered() {
+	if o.hasResponse() {
 		attrs = append(attrs, semconv.NetworkProtocolVersion(o.version))
 	}
-	if o.answered() && o.status != omittedStatus {
+	if o.hasResponse() && o.status != omittedStatus {
 		attrs = append(attrs, semconv.HTTPResponseStatusCode(o.status))
 	}
 	if o.errorType != "" {
@@ -55,13 +55,13 @@ func (o outcome) appendTo(attrs []attribute.KeyValue) []attribute.KeyValue {
 // outcomeLimiter keeps a peer, which may answer with any of a hundred versions
 // and a thousand statuses, from making a series of each.
 type outcomeLimiter struct {
-	mu  sync.Mutex
-	odd []int
+	mu      sync.Mutex
+	unknown []int
 }
 
 // limit returns o as metrics show it.
 func (l *outcomeLimiter) limit(o outcome) outcome {
-	if !o.answered() {
+	if !o.hasResponse() {
 		return o
 	}
 	if o.version != "1.1" && o.version != "1.0" {
@@ -76,12 +76,16 @@ func (l *outcomeLimiter) limit(o outcome) outcome {
 	return o
 }
 
+// admit reports whether an unknown status gets series of its own.
 func (l *outcomeLimiter) admit(status int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	known := slices.Contains(l.odd, status)
-	if !known && len(l.odd) < maxOddStatuses {
-		l.odd, known = append(l.odd, status), true
+	if slices.Contains(l.unknown, status) {
+		return true
 	}
-	return known
+	if len(l.unknown) == maxUnknownStatuses {
+		return false
+	}
+	l.unknown = append(l.unknown, status)
+	return true
 }

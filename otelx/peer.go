@@ -8,10 +8,10 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
 )
 
-const keptPeers = 256
+const maxCachedPeers = 256
 
-// peers remembers the text of the addresses that connections lead to.
-type peers struct{ text memo[netip.Addr, string] }
+// peers caches the text of IP addresses, so that each span need not format one.
+type peers struct{ text cache[netip.Addr, string] }
 
 func (p *peers) appendTo(attrs []attribute.KeyValue, peer net.Addr) []attribute.KeyValue {
 	switch peer := peer.(type) {

@@ -7,6 +7,8 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/semconv/v1.37.0/httpconv"
+
+	"github.com/silkpool/silkpool/internal/observe"
 )
 
 const unknownSize = -1
@@ -14,7 +16,7 @@ const unknownSize = -1
 var (
 	// The conventions advise these, but httpconv does not carry them.
 	durationBuckets = metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)
-	// They advise none for sizes, and the SDK's default ends at 10 kB.
+	// The conventions advise none for sizes, and the SDK's default ends at 10 kB.
 	sizeBuckets = metric.WithExplicitBucketBoundaries(0, 64, 256, 1<<10, 4<<10, 16<<10, 64<<10, 256<<10, 1<<20, 4<<20, 16<<20, 64<<20)
 )
 
@@ -26,7 +28,7 @@ type requestMetrics struct {
 	duration     metric.Float64Histogram
 	requestSize  metric.Int64Histogram
 	responseSize metric.Int64Histogram
-	heard        enabled // by any of them
+	anyEnabled   enabled
 }
 
 func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, error) {
@@ -34,46 +36,47 @@ func newRequestMetrics(meter metric.Meter, origins *origins) (*requestMetrics, e
 	duration, durationErr := httpconv.NewClientRequestDuration(meter, durationBuckets)
 	requestSize, requestErr := httpconv.NewClientRequestBodySize(meter, sizeBuckets)
 	responseSize, responseErr := httpconv.NewClientResponseBodySize(meter, sizeBuckets)
-	heard := enabledOf(duration.Inst()).or(enabledOf(active.Inst())).or(enabledOf(requestSize.Inst())).or(enabledOf(responseSize.Inst()))
-	return &requestMetrics{origins, new(outcomeLimiter), &activeRequests{counter: active.Inst()}, duration.Inst(), requestSize.Inst(), responseSize.Inst(), heard},
+	anyEnabled := enabledOf(duration.Inst()).or(enabledOf(active.Inst())).or(enabledOf(requestSize.Inst())).or(enabledOf(responseSize.Inst()))
+	return &requestMetrics{origins, new(outcomeLimiter), &activeRequests{instrument: active.Inst()}, duration.Inst(), requestSize.Inst(), responseSize.Inst(), anyEnabled},
 		errors.Join(activeErr, durationErr, requestErr, responseErr)
 }
 
-// requestMeter measures one request. It is zero if nobody listened when the
-// request began, so that a provider set later sees no end without a beginning.
+// requestMeter measures one request. It is zero if no instrument was enabled when
+// the request began. A provider that is set later then does not see only its end.
 type requestMeter struct {
 	metrics *requestMetrics
 	label   *label
-	running *tally
+	active  *bufferedCounter
 }
 
-func (r *requestMeter) begin(ctx context.Context, m *requestMetrics, server *server, method string) {
-	if m.heard(ctx) {
-		label := server.labelIn(m.origins)
+func (r *requestMeter) begin(ctx context.Context, m *requestMetrics, origin observe.Origin, method string) {
+	if m.anyEnabled(ctx) {
+		label := m.origins.label(origin)
 		*r = requestMeter{m, label, m.active.of(label, method)}
-		m.active.add(r.running, 1)
+		m.active.add(r.active, 1, toCaller)
 	}
 }
 
 func (r *requestMeter) enabled() bool { return r.metrics != nil }
 
-// leave takes the request off the active ones.
-func (r *requestMeter) leave() {
+func (r *requestMeter) endActive(panics panicTarget) {
 	if r.enabled() {
-		r.metrics.active.add(r.running, -1)
+		r.metrics.active.add(r.active, -1, panics)
 	}
 }
 
-func (r *requestMeter) record(ctx context.Context, key seriesKey, took time.Duration, requestSize, responseSize int64) {
+func (r *requestMeter) record(ctx context.Context, key seriesKey, took time.Duration, requestSize, responseSize int64, panics panicTarget) {
 	if !r.enabled() {
 		return
 	}
 	m := r.metrics
 	key.outcome = m.outcomes.limit(key.outcome)
 	ended := r.label.request(key)
-	m.duration.Record(ctx, took.Seconds(), ended.record...)
-	m.requestSize.Record(ctx, requestSize, ended.record...)
-	if responseSize != unknownSize {
-		m.responseSize.Record(ctx, responseSize, ended.record...)
-	}
+	panics.call(func() {
+		m.duration.Record(ctx, took.Seconds(), ended.record...)
+		m.requestSize.Record(ctx, requestSize, ended.record...)
+		if responseSize != unknownSize {
+			m.responseSize.Record(ctx, responseSize, ended.record...)
+		}
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
@@ -14,48 +13,28 @@ import (
 	"github.com/silkpool/silkpool/internal/observe"
 )
 
-const (
-	keptServers = 256
-	// maxAuthority is the length of the longest name that DNS allows, with a port.
-	maxAuthority = 255 + len(":65535")
-)
-
 // server is whom a request addresses. The conventions take that from the Host
 // field, so it may differ from the origin under which the pool counts the request.
 type server struct {
-	origin    observe.Origin // zero if the Transport would refuse the URL
-	spanAttrs []attribute.KeyValue
-	label     atomic.Pointer[label] // set by the first request that is measured
+	origin observe.Origin // zero if the Transport would refuse the URL
+	host   string         // as the request spells it
 }
 
-// servers remembers what the requests to a server share, as parsing it again is dear.
-type servers struct {
-	http, https memo[string, *server]
+func serverOf(req *http.Request) server {
+	if req.URL == nil || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
+		return server{}
+	}
+	u := url.URL{Scheme: req.URL.Scheme, Host: authorityOf(req)}
+	return server{origin: dial.OriginOf(&u), host: u.Hostname()}
 }
 
-func newServers() *servers {
-	s := new(servers)
-	s.http.limit, s.https.limit = keptServers, keptServers
-	return s
-}
-
-func (s *servers) of(req *http.Request) *server {
-	u, known := req.URL, &s.http
-	switch {
-	case u == nil, u.Scheme != "http" && u.Scheme != "https":
-		return new(server)
-	case u.Scheme == "https":
-		known = &s.https
+// appendTo adds the attributes of a span.
+func (s server) appendTo(attrs []attribute.KeyValue) []attribute.KeyValue {
+	if s.origin.Host == "" {
+		return attrs
 	}
-	authority := authorityOf(req)
-	if len(authority) > maxAuthority {
-		return newServer(u.Scheme, authority)
-	}
-	if found, ok := known.find(authority); ok {
-		return found
-	}
-	authority = strings.Clone(authority) // it is a slice of a whole URL, which is not ours to keep
-	return known.get(authority, func() *server { return newServer(u.Scheme, authority) })
+	// The host is a slice of a whole URL, which the span must not keep in memory.
+	return append(attrs, semconv.ServerAddress(exportable(strings.Clone(s.host))), semconv.ServerPort(portOf(s.origin)))
 }
 
 func authorityOf(req *http.Request) string {
@@ -66,22 +45,4 @@ func authorityOf(req *http.Request) string {
 		}
 	}
 	return req.URL.Host
-}
-
-func newServer(scheme, authority string) *server {
-	u := &url.URL{Scheme: scheme, Host: authority}
-	s := &server{origin: dial.OriginOf(u)}
-	if s.origin.Host != "" {
-		s.spanAttrs = []attribute.KeyValue{semconv.ServerAddress(exportable(u.Hostname())), semconv.ServerPort(portOf(s.origin))}
-	}
-	return s
-}
-
-func (s *server) labelIn(origins *origins) *label {
-	known := s.label.Load()
-	if known == nil {
-		known = origins.label(s.origin)
-		s.label.Store(known)
-	}
-	return known
 }

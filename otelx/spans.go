@@ -8,8 +8,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
 	"go.opentelemetry.io/otel/trace"
-
-	"github.com/silkpool/silkpool/internal/observe"
 )
 
 // spans starts the client spans of one pool.
@@ -22,41 +20,43 @@ type spans struct {
 
 var clientKind = trace.WithSpanKind(trace.SpanKindClient)
 
-// scratch holds the arguments of one call to a tracer or span, which copies what
-// it keeps. Passed through an interface, they would otherwise go to the heap.
-type scratch struct {
+// attrBuffer holds the arguments of one call to a tracer or span, which copies what
+// it keeps. Reusing it saves four allocations for each request.
+type attrBuffer struct {
 	attrs [8]attribute.KeyValue
 	// starts[n] are the options of a client span with the first n of attrs.
 	starts [9][]trace.SpanStartOption
 }
 
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+var attrBuffers = sync.Pool{New: func() any { return new(attrBuffer) }}
 
-func (s *scratch) startOptions(n int) []trace.SpanStartOption {
-	if s.starts[n] == nil {
-		s.starts[n] = []trace.SpanStartOption{clientKind, trace.WithAttributes(s.attrs[:n:n]...)}
+func getAttrBuffer() *attrBuffer { return attrBuffers.Get().(*attrBuffer) }
+
+func (b *attrBuffer) startOptions(n int) []trace.SpanStartOption {
+	if b.starts[n] == nil {
+		b.starts[n] = []trace.SpanStartOption{clientKind, trace.WithAttributes(b.attrs[:n:n]...)}
 	}
-	return s.starts[n]
+	return b.starts[n]
 }
 
-func (s *scratch) release() {
-	clear(s.attrs[:])
-	scratches.Put(s)
+func (b *attrBuffer) release() {
+	clear(b.attrs[:])
+	attrBuffers.Put(b)
 }
 
 func newSpans(tracer trace.Tracer, cfg *config) *spans {
 	s := &spans{tracer: tracer, pool: cfg.poolAttrs(), redactor: cfg.redactor}
-	s.peers.text.limit = keptPeers
+	s.peers.text.limit = maxCachedPeers
 	return s
 }
 
 // start gives the span all that the request says, so that a sampler can use it.
-func (s *spans) start(req *http.Request, method string, server *server) (context.Context, trace.Span) {
-	buf := scratches.Get().(*scratch)
+func (s *spans) start(req *http.Request, method string, server server) (context.Context, trace.Span) {
+	buf := getAttrBuffer()
 	defer buf.release()
 	attrs := append(buf.attrs[:0], s.pool...)
 	attrs = append(attrs, methodAttr(method), semconv.URLFull(s.redactor.full(req.URL)))
-	attrs = append(attrs, server.spanAttrs...)
+	attrs = server.appendTo(attrs)
 	if resends := resendCount(req); resends > 0 {
 		attrs = append(attrs, semconv.HTTPRequestResendCount(resends))
 	}
@@ -66,15 +66,4 @@ func (s *spans) start(req *http.Request, method string, server *server) (context
 		attrs = append(attrs, semconv.HTTPRequestMethodOriginal(exportable(methodOf(req))))
 	}
 	return s.tracer.Start(req.Context(), name, buf.startOptions(len(attrs))...)
-}
-
-// describeEnd adds what has become known since start.
-func (s *spans) describeEnd(span trace.Span, result outcome, conn observe.Conn) {
-	buf := scratches.Get().(*scratch)
-	defer buf.release()
-	attrs := result.appendTo(buf.attrs[:0])
-	if conn.Acquired {
-		attrs = append(s.peers.appendTo(attrs, conn.Peer), reusedKey.Bool(conn.Reused))
-	}
-	span.SetAttributes(attrs...)
 }

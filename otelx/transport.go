@@ -1,8 +1,10 @@
 // Package otelx reports a [silkpool.Transport] to OpenTelemetry: a client span
 // for each RoundTrip, the standard HTTP client metrics, and metrics of the pool.
 //
-// It uses the OpenTelemetry API only, and no other package of this module
-// imports it. docs/telemetry.md lists every attribute and instrument.
+// It uses only the OpenTelemetry API, so your program chooses the SDK and the
+// exporters. No other package of this module imports OpenTelemetry.
+// docs/telemetry.md has the set-up for Prometheus, the alerts, and every metric
+// and attribute.
 package otelx
 
 import (
@@ -29,17 +31,18 @@ type Transport struct {
 	observed observe.Transport
 	poolOnly bool
 
-	servers    *servers
 	spans      *spans
 	propagator propagation.TextMapPropagator
 	methods    knownMethods
 	requests   *requestMetrics
-	census     *census
+	collector  *poolCollector
 }
 
-// NewTransport wraps base, which may already be in use. Pool metrics cover all
-// of base, so wrap it only once; spans and request metrics cover the requests
-// that pass through the result. Close either one to end the reporting.
+// NewTransport adds telemetry to base, which may already be in use.
+//
+// Spans and request metrics cover the requests that you send through the result.
+// Pool metrics cover every connection of base, so wrap it only once. Closing
+// either Transport ends the reporting.
 func NewTransport(base *silkpool.Transport, opts ...Option) (*Transport, error) {
 	if base == nil {
 		return nil, errors.New("otelx: the Transport is nil")
@@ -52,10 +55,11 @@ func NewTransport(base *silkpool.Transport, opts ...Option) (*Transport, error) 
 	meter := cfg.meters.Meter(scopeName, metric.WithInstrumentationVersion(scopeVersion()), metric.WithSchemaURL(semconv.SchemaURL))
 	t := &Transport{
 		base: base, observed: observe.Of(base), poolOnly: cfg.poolOnly,
-		servers: newServers(), spans: newSpans(tracer, cfg),
+		spans:      newSpans(tracer, cfg),
 		propagator: cfg.propagator, methods: methodsFromEnvironment(),
 	}
-	if err := t.startMetrics(meter, cfg); err != nil {
+	err = t.startMetrics(meter, cfg)
+	if err != nil {
 		return nil, fmt.Errorf("otelx: %w", err)
 	}
 	return t, nil
@@ -66,24 +70,26 @@ func (t *Transport) startMetrics(meter metric.Meter, cfg *config) (err error) {
 	// Requests go by their Host field, which a reverse proxy's clients choose. They
 	// have labels of their own, so that they cannot use up those of the pool.
 	hosts, origins := newOrigins(cfg), newOrigins(cfg)
-	if t.requests, err = newRequestMetrics(meter, hosts); err != nil {
+	t.requests, err = newRequestMetrics(meter, hosts)
+	if err != nil {
 		return err
 	}
 	conns, err := newConnMetrics(meter, origins)
 	if err != nil {
 		return err
 	}
-	if t.census, err = t.startCensus(meter, origins, cfg); err != nil {
+	t.collector, err = t.startCollector(meter, origins, cfg)
+	if err != nil {
 		return err
 	}
-	conns.census = t.census
+	conns.collector = t.collector
 	t.observed.Subscribe(conns)
 	return nil
 }
 
 // RoundTrip is [silkpool.Transport.RoundTrip] in a client span, which ends when
-// the response body is read to its end, fails, is closed or is collected. The
-// trace context is sent on a copy of req.
+// the response body is read to its end, fails, is closed or is garbage collected.
+// The trace context is sent on a copy of req, which itself is not changed.
 func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	if t.poolOnly {
 		return t.base.RoundTrip(req)
@@ -95,25 +101,25 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		if resp != nil {
 			resp.Request = req
 		}
-		c.settle(resp, conn, err)
+		c.roundTripDone(resp, conn, err)
 	}()
 	resp, conn, err = t.observed.RoundTrip(&c.out)
 	return resp, err
 }
 
 // Close is [silkpool.Transport.Close]. It also records the pool's final state
-// and unregisters the metric callback: at once, or when the last exchange still
-// in flight has ended.
+// and unregisters the metric callback: at once, or when the last request in
+// flight has ended.
 func (t *Transport) Close() error {
-	defer t.census.awaitRetirement(task.ClosedChan)
+	defer t.collector.stop(task.ClosedChan)
 	return t.base.Close()
 }
 
 // Shutdown is [silkpool.Transport.Shutdown]. By the time it returns, the pool's
-// final state is recorded and the metric callback is unregistered, unless a
-// telemetry callback blocks for 250 ms beyond the end of ctx.
+// final state is recorded and the metric callback is unregistered, unless one of
+// your telemetry callbacks is still blocked 250 ms after ctx has ended.
 func (t *Transport) Shutdown(ctx context.Context) error {
-	defer t.census.awaitRetirement(ctx.Done())
+	defer t.collector.stop(ctx.Done())
 	return t.base.Shutdown(ctx)
 }
 

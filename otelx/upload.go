@@ -25,8 +25,8 @@ func (b *countingBody) Read(p []byte) (int, error) {
 
 // measureUpload sets b to count the body of req, and returns the body to send.
 // The Transport has fast paths for a body in memory and a file of known length,
-// which a wrapper would hide, so those count for their length. Any other is read
-// through its Read, wrapped or not, and its declared length may be a stranger's.
+// which a wrapper would hide, so those count for their length. Any other body is
+// counted as it is read: behind a reverse proxy, its declared length may be false.
 func (b *countingBody) measureUpload(req *http.Request) io.ReadCloser {
 	if req.Body == nil || req.Body == http.NoBody {
 		return req.Body
