@@ -20,7 +20,7 @@ import (
 func TestTheLimitsOfPoolsOfOneNameAreNotAddedUp(t *testing.T) {
 	for _, name := range []string{"", "api"} {
 		b := newBackend(t)
-		wrap := func(limit int) *rig {
+		wrap := func(limit int) *fixture {
 			return b.wrap(silkpool.New(silkpool.Config{MaxPerOrigin: limit}), otelx.WithName(name))
 		}
 		limits := func() (all []string) {
@@ -52,7 +52,7 @@ func TestTheServerOfARequestIsItsHostField(t *testing.T) {
 		"":                      {"server.address": "127.0.0.1", "server.port": dialled["server.port"]},
 		secret + ":x@api.test/": {"server.address": "127.0.0.1", "server.port": dialled["server.port"]},
 	} {
-		r, req := newRig(t, silkpool.Config{}), request(t.Context(), "GET", server.URL, nil)
+		r, req := newFixture(t, silkpool.Config{}), request(limited(t), "GET", server.URL, nil)
 		req.Host = host
 		fetch(r.client, req)
 		got := attrsOf(r.ended(1)[0].Attributes)
@@ -65,7 +65,7 @@ func TestTheServerOfARequestIsItsHostField(t *testing.T) {
 }
 
 func TestTheScopeHasAVersion(t *testing.T) {
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	r.get(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
 	var data metricdata.ResourceMetrics
 	if err := r.reader.Collect(t.Context(), &data); err != nil {
@@ -104,8 +104,8 @@ func TestEveryFailureOfTLSIsNamed(t *testing.T) {
 		"own name":         {"certificate_invalid", modern, rejecting(x509.HostnameError{Certificate: new(x509.Certificate)})},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, silkpool.Config{TLSClientConfig: c.config})
-			fetch(r.client, request(t.Context(), "GET", "https://"+c.server.Addr, nil))
+			r := newFixture(t, silkpool.Config{TLSClientConfig: c.config})
+			fetch(r.client, request(limited(t), "GET", "https://"+c.server.Addr, nil))
 			r.wantFailure(c.want)
 		})
 	}
@@ -114,7 +114,7 @@ func TestEveryFailureOfTLSIsNamed(t *testing.T) {
 func TestABodyThatWasCutOffShowsItsErrorThoughItIsOnlyClosed(t *testing.T) {
 	server, _ := serveHeld(t)
 	t.Run("Shutdown", func(t *testing.T) {
-		r := newRig(t, silkpool.Config{})
+		r := newFixture(t, silkpool.Config{})
 		resp := r.open(server.URL)
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
@@ -123,7 +123,7 @@ func TestABodyThatWasCutOffShowsItsErrorThoughItIsOnlyClosed(t *testing.T) {
 		r.wantFailure("aborted")
 	})
 	t.Run("deadline", func(t *testing.T) {
-		r := newRig(t, silkpool.Config{})
+		r := newFixture(t, silkpool.Config{})
 		ctx := newDeadline(t.Context())
 		resp := r.do(request(ctx, "GET", server.URL, nil))
 		ctx.pass(t, r)
@@ -134,7 +134,7 @@ func TestABodyThatWasCutOffShowsItsErrorThoughItIsOnlyClosed(t *testing.T) {
 
 func TestABodyDroppedAfterItsDeadlineIsALeak(t *testing.T) {
 	server, _ := serveHeld(t)
-	r, ctx := newRig(t, silkpool.Config{}), newDeadline(t.Context())
+	r, ctx := newFixture(t, silkpool.Config{}), newDeadline(t.Context())
 	resp := r.do(request(ctx, "GET", server.URL, nil))
 	ctx.pass(t, r)
 	runtime.KeepAlive(resp)
@@ -163,7 +163,7 @@ func (d deadline) Err() error {
 	}
 }
 
-func (d deadline) pass(t *testing.T, r *rig) {
+func (d deadline) pass(t *testing.T, r *fixture) {
 	close(d.passed)
 	eventually(t, "the connection's close is reported", func() bool { return r.collect()["silkpool.connections.closed"].Points != nil })
 }

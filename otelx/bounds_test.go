@@ -19,7 +19,7 @@ import (
 
 func TestAResponseCountsForWhatArrivedNotWhatItDeclared(t *testing.T) {
 	server := wiretest.Serve(t, wiretest.Reply(fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\nhello", int64(math.MaxInt64))))
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	for range 2 {
 		body := r.open(server.URL).Body
 		io.ReadFull(body, make([]byte, 5))
@@ -30,9 +30,9 @@ func TestAResponseCountsForWhatArrivedNotWhatItDeclared(t *testing.T) {
 
 // A reverse proxy passes on the length that its own client declared.
 func TestARequestCountsForWhatItGaveNotWhatItDeclared(t *testing.T) {
-	server, r := wiretest.Serve(t, (*wiretest.Conn).AwaitClose), newRig(t, silkpool.Config{})
+	server, r := wiretest.Serve(t, (*wiretest.Conn).AwaitClose), newFixture(t, silkpool.Config{})
 	for range 2 {
-		req := request(t.Context(), "PUT", server.URL, io.MultiReader(strings.NewReader("hello")))
+		req := request(limited(t), "PUT", server.URL, io.MultiReader(strings.NewReader("hello")))
 		req.ContentLength = math.MaxInt64
 		fetch(r.client, req)
 	}
@@ -66,7 +66,7 @@ func TestOddStatusesAndVersionsMakeFewSeries(t *testing.T) {
 }
 
 func TestAPeerCannotMakeTheWrapperKeepMemory(t *testing.T) {
-	// The SDK keeps one series for each instrument, so what stays is ours.
+	// The SDK keeps one series for each instrument, so the memory that stays is otelx's.
 	oneSeries := sdkmetric.NewView(sdkmetric.Instrument{Name: "*"}, sdkmetric.Stream{AttributeFilter: attribute.NewAllowKeysFilter()})
 	server := serveStatusLines(t)
 	r := newBackend(t, sdkmetric.WithView(oneSeries)).wrap(silkpool.New(silkpool.Config{DialContext: dialTo(server), MaxTotal: 1}),
@@ -85,12 +85,12 @@ func TestAPeerCannotMakeTheWrapperKeepMemory(t *testing.T) {
 		for _, version := range []string{"1.0", "1.1", "1.2"} {
 			for _, method := range []string{"GET", "PUT", "DELETE"} {
 				if http.StatusText(status) != "" || method == "GET" {
-					r.RoundTrip(request(t.Context(), method, fmt.Sprintf("%s/%s/%d", server.URL, version, status), nil))
+					r.RoundTrip(request(r.ctx, method, fmt.Sprintf("%s/%s/%d", server.URL, version, status), nil))
 				}
 			}
 		}
 	}
-	for i := range 20 { // as redirects could name them
+	for i := range 20 { // a redirect could name such hosts
 		r.get(fmt.Sprintf("http://%d%s/1.1/200", i, strings.Repeat("a", 50_000)))
 		r.get(fmt.Sprintf("http://a:%d%s/1.1/200", i+1, strings.Repeat("1", 50_000)))
 	}
@@ -102,13 +102,14 @@ func TestAPeerCannotMakeTheWrapperKeepMemory(t *testing.T) {
 func TestALongRedirectIsCutShortOnItsSpan(t *testing.T) {
 	long := strings.Repeat("a", 100_000)
 	server := wiretest.Serve(t, func(c *wiretest.Conn) {
-		if c.Request(); c.N == 1 {
+		c.Request()
+		if c.N == 1 {
 			c.Send(redirectTo("http://" + long + "/" + long))
 		} else {
 			c.Send(wiretest.OK)
 		}
 	})
-	r := newRig(t, silkpool.Config{DialContext: dialTo(server)})
+	r := newFixture(t, silkpool.Config{DialContext: dialTo(server)})
 	r.get(server.URL)
 	span := attrsOf(r.ended(2)[1].Attributes)
 	same(t, "lengths", []int{len(span["url.full"]), len(span["server.address"])}, []int{8192, 8192})
@@ -116,9 +117,9 @@ func TestALongRedirectIsCutShortOnItsSpan(t *testing.T) {
 
 // A reverse proxy passes on the Host that its own client chose.
 func TestHostFieldsCannotUseUpTheSeriesOfThePool(t *testing.T) {
-	r := newRig(t, silkpool.Config{DialContext: dialTo(wiretest.Serve(t, wiretest.Reply(wiretest.OK)))}, otelx.WithMaxOrigins(2))
+	r := newFixture(t, silkpool.Config{DialContext: dialTo(wiretest.Serve(t, wiretest.Reply(wiretest.OK)))}, otelx.WithMaxOrigins(2))
 	for i := range 5 {
-		req := request(t.Context(), "GET", "http://a.test", nil)
+		req := request(limited(t), "GET", "http://a.test", nil)
 		req.Host = fmt.Sprint("host", i)
 		consume(r.do(req))
 	}

@@ -11,7 +11,7 @@ func TestTransportClosedInABubbleStaysUsableOutsideIt(t *testing.T) {
 	server, release := serveHeld(t)
 	defer close(release)
 	for _, inFlight := range []bool{false, true} {
-		r := newRig(t, silkpool.Config{})
+		r := newFixture(t, silkpool.Config{})
 		held := r.open(server.URL)
 		if !inFlight {
 			held.Body.Close()
@@ -20,7 +20,7 @@ func TestTransportClosedInABubbleStaysUsableOutsideIt(t *testing.T) {
 			synctest.Test(t, func(*testing.T) { r.Close() })
 		}
 		held.Body.Close()
-		same(t, "Shutdown", r.Shutdown(t.Context()), nil)
+		same(t, "Shutdown", r.Shutdown(limited(t)), nil)
 		r.wantOpen(attrs{}, 0, 0)
 	}
 }

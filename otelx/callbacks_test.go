@@ -27,21 +27,22 @@ import (
 	"github.com/silkpool/silkpool/otelx"
 )
 
-// trap is a user's callback that misbehaves once, when telemetry reaches its site.
-type trap struct {
+// fault is a user's callback that misbehaves once, when telemetry reaches its site.
+type fault struct {
+	t         *testing.T
 	site, how string
 	armed     atomic.Bool
-	sprung    chan struct{}
+	triggered chan struct{}
 	unblock   chan struct{}
 	callers   sync.WaitGroup
 }
 
-// eachTrap runs test for every way to misbehave at each site.
-func eachTrap(t *testing.T, sites []string, test func(*testing.T, *trap)) {
+// eachFault runs test for every way to misbehave at each site.
+func eachFault(t *testing.T, sites []string, test func(*testing.T, *fault)) {
 	for _, site := range sites {
 		for _, how := range []string{"panics", "exits", "blocks"} {
 			t.Run(site+" "+how, func(t *testing.T) {
-				p := &trap{site: site, how: how, sprung: make(chan struct{}), unblock: make(chan struct{})}
+				p := &fault{t: t, site: site, how: how, triggered: make(chan struct{}), unblock: make(chan struct{})}
 				p.armed.Store(true)
 				defer p.release()
 				test(t, p)
@@ -50,11 +51,11 @@ func eachTrap(t *testing.T, sites []string, test func(*testing.T, *trap)) {
 	}
 }
 
-func (p *trap) reach(site string) {
+func (p *fault) reach(site string) {
 	if site != p.site || !p.armed.Swap(false) {
 		return
 	}
-	close(p.sprung)
+	close(p.triggered)
 	switch p.how {
 	case "panics":
 		panic("in the callback")
@@ -64,50 +65,51 @@ func (p *trap) reach(site string) {
 	<-p.unblock
 }
 
-// spring runs work as a caller that recovers. It returns once work is blocked in
-// the trap, or has ended.
-func (p *trap) spring(work func()) {
+// trigger runs work as a caller that recovers. It returns once work is blocked in
+// the fault, or has ended.
+func (p *fault) trigger(work func()) {
 	p.callers.Go(func() {
 		defer func() { recover() }()
 		work()
 	})
-	if <-p.sprung; p.how != "blocks" {
-		p.callers.Wait()
+	receive(p.t, "the faulty callback", p.triggered)
+	if p.how != "blocks" {
+		wait(p.t, "its caller", &p.callers)
 	}
 }
 
 // release ends a block, and awaits the caller.
-func (p *trap) release() {
+func (p *fault) release() {
 	select {
 	case <-p.unblock:
 	default:
 		close(p.unblock)
 	}
-	p.callers.Wait()
+	wait(p.t, "the faulty callback's caller", &p.callers)
 }
 
-func (p *trap) ShouldSample(sdktrace.SamplingParameters) sdktrace.SamplingResult {
+func (p *fault) ShouldSample(sdktrace.SamplingParameters) sdktrace.SamplingResult {
 	p.reach("sampler")
 	return sdktrace.SamplingResult{Decision: sdktrace.RecordAndSample}
 }
-func (p *trap) Description() string                             { return "trap" }
-func (p *trap) OnStart(context.Context, sdktrace.ReadWriteSpan) { p.reach("OnStart") }
-func (p *trap) OnEnd(sdktrace.ReadOnlySpan)                     { p.reach("OnEnd") }
-func (p *trap) Shutdown(context.Context) error                  { return nil }
-func (p *trap) ForceFlush(context.Context) error                { return nil }
+func (p *fault) Description() string                             { return "fault" }
+func (p *fault) OnStart(context.Context, sdktrace.ReadWriteSpan) { p.reach("OnStart") }
+func (p *fault) OnEnd(sdktrace.ReadOnlySpan)                     { p.reach("OnEnd") }
+func (p *fault) Shutdown(context.Context) error                  { return nil }
+func (p *fault) ForceFlush(context.Context) error                { return nil }
 
-type trappedPropagator struct {
+type faultyPropagator struct {
 	propagation.TraceContext
-	trap *trap
+	fault *fault
 }
 
-func (p trappedPropagator) Inject(context.Context, propagation.TextMapCarrier) {
-	p.trap.reach("propagator")
+func (p faultyPropagator) Inject(context.Context, propagation.TextMapCarrier) {
+	p.fault.reach("propagator")
 }
 
-// rig reaches the trap from the sampler, a span processor, the propagator, and
+// fixture returns one that reaches the fault from the sampler, a span processor, the propagator, and
 // the AttributeFilter of each instrument, whose site is the instrument's name.
-func (p *trap) rig(t *testing.T, opts ...otelx.Option) *rig {
+func (p *fault) fixture(t *testing.T, opts ...otelx.Option) *fixture {
 	b := newBackend(t, sdkmetric.WithView(func(in sdkmetric.Instrument) (sdkmetric.Stream, bool) {
 		return sdkmetric.Stream{Name: in.Name, AttributeFilter: func(attribute.KeyValue) bool {
 			p.reach(in.Name)
@@ -115,7 +117,7 @@ func (p *trap) rig(t *testing.T, opts ...otelx.Option) *rig {
 		}}, true
 	}))
 	b.tracers = sdktrace.NewTracerProvider(sdktrace.WithSampler(p), sdktrace.WithSyncer(b.spans), sdktrace.WithSpanProcessor(p))
-	return b.wrap(silkpool.New(silkpool.Config{MaxTotal: 1}), append(opts, otelx.WithPropagators(trappedPropagator{trap: p}))...)
+	return b.wrap(silkpool.New(silkpool.Config{MaxTotal: 1}), append(opts, otelx.WithPropagators(faultyPropagator{fault: p}))...)
 }
 
 // countedCloser is a request body of a type that the Transport does not know.
@@ -131,12 +133,13 @@ func (b *countedCloser) Close() error {
 
 func TestACallbackOfARequestLosesNeitherItsSlotNorItsBodies(t *testing.T) {
 	sites := []string{"sampler", "OnStart", "propagator", "OnEnd", "http.client.request.duration", "http.client.response.body.size"}
-	eachTrap(t, sites, func(t *testing.T, p *trap) {
+	eachFault(t, sites, func(t *testing.T, p *fault) {
 		server, _ := serveHeld(t)
-		r, upload := p.rig(t), &countedCloser{Reader: strings.NewReader("up")}
-		var kept *http.Response // so that the collector cannot free the slot
-		p.spring(func() {
-			if kept, _ = r.RoundTrip(request(t.Context(), "PUT", server.URL, upload)); kept != nil {
+		r, upload := p.fixture(t), &countedCloser{Reader: strings.NewReader("up")}
+		var kept *http.Response // so that the garbage collector cannot free the slot
+		p.trigger(func() {
+			kept, _ = r.RoundTrip(request(limited(t), "PUT", server.URL, upload))
+			if kept != nil {
 				kept.Body.Close()
 			}
 		})
@@ -146,7 +149,7 @@ func TestACallbackOfARequestLosesNeitherItsSlotNorItsBodies(t *testing.T) {
 		p.release()
 		eventually(t, "the request body is closed once", func() bool { return upload.closes.Load() == 1 })
 		r.wantValue("http.client.active_requests", attrs{"http.request.method": "GET"}, 0)
-		if p.site != "sampler" && p.site != "OnStart" { // else no span reached us
+		if p.site != "sampler" && p.site != "OnStart" { // a fault in those leaves otelx without a span
 			r.wantValue("http.client.active_requests", attrs{"http.request.method": "PUT"}, 0)
 			r.ended(2)
 		}
@@ -156,11 +159,11 @@ func TestACallbackOfARequestLosesNeitherItsSlotNorItsBodies(t *testing.T) {
 
 func TestACallbackOfAConnectionLosesNoSlot(t *testing.T) {
 	sites := []string{"silkpool.connection.open.duration", "silkpool.connection.lease.duration", "http.client.connection.duration", "silkpool.connections.closed"}
-	eachTrap(t, sites, func(t *testing.T, p *trap) {
+	eachFault(t, sites, func(t *testing.T, p *fault) {
 		server, _ := serveHeld(t)
-		r, upload := p.rig(t), &countedCloser{Reader: strings.NewReader("up")}
-		p.spring(func() {
-			if resp, err := r.RoundTrip(request(t.Context(), "PUT", server.URL, upload)); err == nil {
+		r, upload := p.fixture(t), &countedCloser{Reader: strings.NewReader("up")}
+		p.trigger(func() {
+			if resp, err := r.RoundTrip(request(limited(t), "PUT", server.URL, upload)); err == nil {
 				resp.Body.Close()
 			}
 		})
@@ -172,37 +175,37 @@ func TestACallbackOfAConnectionLosesNoSlot(t *testing.T) {
 	})
 }
 
-// unsampled is a TracerProvider whose spans record nothing, but reach a trap as they end.
+// unsampled is a TracerProvider whose spans record nothing, but reach a fault as they end.
 type unsampled struct {
 	tracenoop.TracerProvider
-	trap *trap
+	fault *fault
 }
 
 func (u unsampled) Tracer(string, ...trace.TracerOption) trace.Tracer {
-	return unsampledTracer{trap: u.trap}
+	return unsampledTracer{fault: u.fault}
 }
 
 type unsampledTracer struct {
 	tracenoop.Tracer
-	trap *trap
+	fault *fault
 }
 
 func (u unsampledTracer) Start(ctx context.Context, _ string, _ ...trace.SpanStartOption) (context.Context, trace.Span) {
-	return ctx, unsampledSpan{trap: u.trap}
+	return ctx, unsampledSpan{fault: u.fault}
 }
 
 type unsampledSpan struct {
 	tracenoop.Span
-	trap *trap
+	fault *fault
 }
 
-func (u unsampledSpan) End(...trace.SpanEndOption) { u.trap.reach("End") }
+func (u unsampledSpan) End(...trace.SpanEndOption) { u.fault.reach("End") }
 
 func TestAResponseThatACallbackKeepsFromItsCallerIsClosed(t *testing.T) {
-	eachTrap(t, []string{"End"}, func(t *testing.T, p *trap) {
+	eachFault(t, []string{"End"}, func(t *testing.T, p *fault) {
 		server, _ := serveHeld(t)
-		r := p.rig(t, otelx.WithTracerProvider(unsampled{trap: p}), otelx.WithMeterProvider(noopMeters))
-		p.spring(func() { r.open(server.URL).Body.Close() })
+		r := p.fixture(t, otelx.WithTracerProvider(unsampled{fault: p}), otelx.WithMeterProvider(noopMeters))
+		p.trigger(func() { r.open(server.URL).Body.Close() })
 		p.release()
 		same(t, "slots", r.Counts().Total, 0)
 		same(t, "leaks", r.Stats().Leaked, 0)
@@ -210,11 +213,11 @@ func TestAResponseThatACallbackKeepsFromItsCallerIsClosed(t *testing.T) {
 }
 
 func TestACallbackOfADroppedBodyDoesNotStopTheReclaimingOfOthers(t *testing.T) {
-	eachTrap(t, []string{"OnEnd", "http.client.request.duration"}, func(t *testing.T, p *trap) {
+	eachFault(t, []string{"OnEnd", "http.client.request.duration"}, func(t *testing.T, p *fault) {
 		server, _ := serveHeld(t)
-		r := p.rig(t)
+		r := p.fixture(t)
 		r.open(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
-		eventually(t, "the trap is sprung", func() bool { return !p.armed.Load() })
+		eventually(t, "the fault is triggered", func() bool { return !p.armed.Load() })
 		r.open(server.URL)
 		eventually(t, "the next body is reclaimed", func() bool { return r.Stats().Leaked == 1 && r.Counts().Total == 0 })
 		p.release()
@@ -222,15 +225,15 @@ func TestACallbackOfADroppedBodyDoesNotStopTheReclaimingOfOthers(t *testing.T) {
 	})
 }
 
-var censusSites = []string{"http.client.open_connections", "http.client.active_requests", "silkpool.requests.refused", "silkpool.connections.limit"}
+var collectionSites = []string{"http.client.open_connections", "http.client.active_requests", "silkpool.requests.refused", "silkpool.connections.limit"}
 
-func TestACallbackOfACollectionHoldsUpNothingAndSpoilsNoCount(t *testing.T) {
-	eachTrap(t, censusSites, func(t *testing.T, p *trap) {
+func TestACallbackOfACollectionBlocksNothingAndLosesNoCount(t *testing.T) {
+	eachFault(t, collectionSites, func(t *testing.T, p *fault) {
 		server, _ := serveHeld(t)
-		r := p.rig(t)
+		r := p.fixture(t)
 		held := r.open(server.URL)
-		fetch(r.client, request(t.Context(), "GET", server.URL, nil))
-		p.spring(func() { r.reader.Collect(t.Context(), new(metricdata.ResourceMetrics)) })
+		fetch(r.client, request(limited(t), "GET", server.URL, nil))
+		p.trigger(func() { r.reader.Collect(t.Context(), new(metricdata.ResourceMetrics)) })
 		held.Body.Close()
 		r.Close()
 
@@ -242,20 +245,20 @@ func TestACallbackOfACollectionHoldsUpNothingAndSpoilsNoCount(t *testing.T) {
 }
 
 func TestACallbackOfTheLastCountDoesNotHoldShutdown(t *testing.T) {
-	eachTrap(t, censusSites[:1], func(t *testing.T, p *trap) {
-		r := p.rig(t)
+	eachFault(t, collectionSites[:1], func(t *testing.T, p *fault) {
+		r := p.fixture(t)
 		r.get(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		r.Shutdown(ctx)
-		<-p.sprung
+		receive(t, "the last count", p.triggered)
 		p.release()
 		eventually(t, "the callback is gone", func() bool { return r.collect()["silkpool.connections.limit"].Points == nil })
 	})
 }
 
 func TestACallbackOfACollectionMayCloseTheTransport(t *testing.T) {
-	var r *rig
+	var r *fixture
 	var called atomic.Bool
 	r = newBackend(t, sdkmetric.WithView(sdkmetric.NewView(sdkmetric.Instrument{Name: "silkpool.requests.refused"},
 		sdkmetric.Stream{AttributeFilter: func(attribute.KeyValue) bool {
@@ -269,13 +272,17 @@ func TestABodyDroppedInABubbleIsLeftAlone(t *testing.T) {
 	client, server := net.Pipe()
 	var collected atomic.Bool
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, silkpool.Config{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return client, nil }})
+		r := newFixture(t, silkpool.Config{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return client, nil }})
 		go func() {
 			http.ReadRequest(bufio.NewReader(server))
 			io.WriteString(server, wiretest.OK)
 		}()
 		runtime.AddCleanup(r.open("http://origin.test"), func(collected *atomic.Bool) { collected.Store(true) }, &collected)
-		for !collected.Load() {
+		// The bubble's clock stands still, so the limit is a count.
+		for round := 0; !collected.Load(); round++ {
+			if round == 10_000 {
+				t.Fatal("the response was never collected")
+			}
 			runtime.GC()
 		}
 		runtime.GC()

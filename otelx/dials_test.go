@@ -46,7 +46,7 @@ func slowDial(ctx context.Context, _, addr string) (net.Conn, error) {
 }
 
 // giveUp sends a request whose deadline passes a second into its dial.
-func (r *rig) giveUp(host string) {
+func (r *fixture) giveUp(host string) {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(r.t.Context(), time.Second)
 	defer cancel()
@@ -66,7 +66,7 @@ func TestEachDialIsReportedOnceByItsOwnOutcome(t *testing.T) {
 	for name, c := range map[string]struct {
 		cfg  silkpool.Config
 		host string
-		then func(*rig) // follows a request to host that has given up
+		then func(*fixture) // follows a request to host that has given up
 		want map[string]dials
 	}{
 		"finished": {cfg: finishing, host: "a.test", want: map[string]dials{"a.test ok": {1, 10}}},
@@ -76,32 +76,32 @@ func TestEachDialIsReportedOnceByItsOwnOutcome(t *testing.T) {
 			want: map[string]dials{"a.test opening_expired": {1, 5}},
 		},
 		"cancelled for another request": {
-			cfg: finishing, host: "a.test", then: func(r *rig) { r.get("http://b.test") },
+			cfg: finishing, host: "a.test", then: func(r *fixture) { r.get("http://b.test") },
 			want: map[string]dials{"a.test canceled": {1, 1}, "b.test ok": {1, 10}},
 		},
 		"taken over": {
-			cfg: finishing, host: "a.test", then: func(r *rig) { r.get("http://a.test") },
+			cfg: finishing, host: "a.test", then: func(r *fixture) { r.get("http://a.test") },
 			want: map[string]dials{"a.test ok": {1, 10}},
 		},
 		"taken over and left again": {
-			cfg: finishing, host: "a.test", then: func(r *rig) { r.giveUp("a.test") },
+			cfg: finishing, host: "a.test", then: func(r *fixture) { r.giveUp("a.test") },
 			want: map[string]dials{"a.test ok": {1, 10}},
 		},
 		"taken over and failed": {
 			cfg: finishing, host: "refusing.test",
-			then: func(r *rig) { fetch(r.client, request(r.t.Context(), "GET", "http://refusing.test", nil)) },
+			then: func(r *fixture) { fetch(r.client, request(r.ctx, "GET", "http://refusing.test", nil)) },
 			want: map[string]dials{"refusing.test connection_refused": {1, 10}},
 		},
 		"CloseIdleConnections": {
-			cfg: finishing, host: "a.test", then: (*rig).CloseIdleConnections,
+			cfg: finishing, host: "a.test", then: (*fixture).CloseIdleConnections,
 			want: map[string]dials{"a.test canceled": {1, 1}},
 		},
 		"Reconfigure": {
-			cfg: finishing, host: "a.test", then: func(r *rig) { reconfigure(r.t, r, finishing) },
+			cfg: finishing, host: "a.test", then: func(r *fixture) { reconfigure(r.t, r, finishing) },
 			want: map[string]dials{"a.test canceled": {1, 1}},
 		},
 		"Close": {
-			cfg: finishing, host: "a.test", then: func(r *rig) { r.Close() },
+			cfg: finishing, host: "a.test", then: func(r *fixture) { r.Close() },
 			want: map[string]dials{"a.test pool_closed": {1, 1}},
 		},
 		"without FinishOpenings":   {host: "a.test", want: map[string]dials{"a.test timeout": {1, 1}}},
@@ -110,7 +110,7 @@ func TestEachDialIsReportedOnceByItsOwnOutcome(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c.cfg.DialContext = slowDial
-				r := newRig(t, c.cfg)
+				r := newFixture(t, c.cfg)
 				r.giveUp(c.host)
 				if c.then != nil {
 					c.then(r)
@@ -125,7 +125,7 @@ func TestEachDialIsReportedOnceByItsOwnOutcome(t *testing.T) {
 }
 
 // wantDials checks the dials by host and error.type, and their totals against Stats.
-func (r *rig) wantDials(want map[string]dials) {
+func (r *fixture) wantDials(want map[string]dials) {
 	r.t.Helper()
 	got := map[string]dials{}
 	var opened, failed uint64

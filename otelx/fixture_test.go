@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -70,18 +71,19 @@ func newBackend(t *testing.T, opts ...sdkmetric.Option) *backend {
 	return b
 }
 
-// rig is an instrumented Transport and what it reports to.
-type rig struct {
+// fixture is an instrumented Transport and what it reports to.
+type fixture struct {
 	*backend
 	*otelx.Transport
 	client *http.Client
+	ctx context.Context // for its requests
 }
 
-func newRig(t *testing.T, cfg silkpool.Config, opts ...otelx.Option) *rig {
+func newFixture(t *testing.T, cfg silkpool.Config, opts ...otelx.Option) *fixture {
 	return newBackend(t).wrap(silkpool.New(cfg), opts...)
 }
 
-func (b *backend) wrap(base *silkpool.Transport, opts ...otelx.Option) *rig {
+func (b *backend) wrap(base *silkpool.Transport, opts ...otelx.Option) *fixture {
 	b.t.Helper()
 	transport, err := otelx.NewTransport(base, append([]otelx.Option{
 		otelx.WithTracerProvider(b.tracers), otelx.WithMeterProvider(b.meters), otelx.WithPropagators(propagation.TraceContext{}),
@@ -90,16 +92,16 @@ func (b *backend) wrap(base *silkpool.Transport, opts ...otelx.Option) *rig {
 		b.t.Fatal(err)
 	}
 	b.t.Cleanup(func() { transport.Shutdown(b.t.Context()) })
-	return &rig{b, transport, &http.Client{Transport: transport}}
+	return &fixture{b, transport, &http.Client{Transport: transport}, limited(b.t)}
 }
 
 // open returns a response whose body is still to be read.
-func (r *rig) open(url string) *http.Response {
+func (r *fixture) open(url string) *http.Response {
 	r.t.Helper()
-	return r.do(request(r.t.Context(), "GET", url, nil))
+	return r.do(request(r.ctx, "GET", url, nil))
 }
 
-func (r *rig) do(req *http.Request) *http.Response {
+func (r *fixture) do(req *http.Request) *http.Response {
 	r.t.Helper()
 	resp, err := r.client.Do(req)
 	if err != nil {
@@ -108,9 +110,9 @@ func (r *rig) do(req *http.Request) *http.Response {
 	return resp
 }
 
-func (r *rig) get(url string) {
+func (r *fixture) get(url string) {
 	r.t.Helper()
-	if err := fetch(r.client, request(r.t.Context(), "GET", url, nil)); err != nil {
+	if err := fetch(r.client, request(r.ctx, "GET", url, nil)); err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -183,7 +185,8 @@ func flatten(m metricdata.Metrics) instrument {
 	flat := instrument{Kind: "histogram", Unit: m.Unit}
 	switch data := m.Data.(type) {
 	case metricdata.Sum[int64]:
-		if flat.Kind = "up-down counter"; data.IsMonotonic {
+		flat.Kind = "up-down counter"
+		if data.IsMonotonic {
 			flat.Kind = "counter"
 		}
 		for _, p := range data.DataPoints {
@@ -252,10 +255,40 @@ func same[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-// eventually is for the work of the garbage collector, and others that signal nothing.
+// waitLimit ends a wait that would otherwise hang the test.
+const waitLimit = time.Minute
+
+func receive[T any](t *testing.T, what string, ch <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-ch:
+	case <-time.After(waitLimit):
+		t.Fatal("gave up waiting for " + what)
+	}
+	return value
+}
+
+func wait(t *testing.T, what string, group *sync.WaitGroup) {
+	t.Helper()
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	receive(t, what, done)
+}
+
+// limited returns the context of the test, with a deadline.
+func limited(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// eventually polls, for work that signals nothing. It runs the garbage collector between polls.
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); runtime.GC() {
+	for deadline := time.Now().Add(waitLimit); !done(); runtime.GC() {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting until " + what)
 		}

@@ -22,7 +22,7 @@ func (b *backend) wantUtilization(limit string, want float64) {
 
 func TestUtilizationIsThatOfTheFullestOriginNamedOrNot(t *testing.T) {
 	server, release := serveHeld(t)
-	r := newRig(t, silkpool.Config{MaxTotal: 16, MaxPerOrigin: 4, DialContext: dialTo(server)}, otelx.WithMaxOrigins(1))
+	r := newFixture(t, silkpool.Config{MaxTotal: 16, MaxPerOrigin: 4, DialContext: dialTo(server)}, otelx.WithMaxOrigins(1))
 	r.wantUtilization("total", 0)
 	r.wantUtilization("per_origin", 0)
 	var finish []func()
@@ -38,22 +38,22 @@ func TestUtilizationIsThatOfTheFullestOriginNamedOrNot(t *testing.T) {
 		finish()
 	}
 	r.wantOpen(attrs{"server.address": "_OTHER"}, 0, 5)
-	r.wantUtilization("total", 0) // an idle connection gives way to any request
+	r.wantUtilization("total", 0) // idle connections do not count, since any request can evict one
 	r.wantUtilization("per_origin", 0)
 	r.wantValue(oldestLease, attrs{"server.address": "_OTHER"}, 0)
 }
 
-func TestTheGaugesCountOpenings(t *testing.T) {
+func TestTheGaugesCountDials(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stuck := func(ctx context.Context, _, _ string) (net.Conn, error) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}
-		r := newRig(t, silkpool.Config{MaxTotal: 4, MaxPerOrigin: 1, DialContext: stuck}, otelx.WithMaxOrigins(1))
+		r := newFixture(t, silkpool.Config{MaxTotal: 4, MaxPerOrigin: 1, DialContext: stuck}, otelx.WithMaxOrigins(1))
 		var callers sync.WaitGroup
 		defer callers.Wait()
 		for _, host := range []string{"a", "b", "c"} {
-			callers.Go(func() { fetch(r.client, request(t.Context(), "GET", "http://"+host+".test", nil)) })
+			callers.Go(func() { fetch(r.client, request(limited(t), "GET", "http://"+host+".test", nil)) })
 			time.Sleep(time.Second)
 			r.collect()
 		}
@@ -66,7 +66,7 @@ func TestTheGaugesCountOpenings(t *testing.T) {
 
 func TestTheOldestLeaseIsAnUnclosedBody(t *testing.T) {
 	server, _ := serveHeld(t)
-	r, began := newRig(t, silkpool.Config{}), time.Now()
+	r, began := newFixture(t, silkpool.Config{}), time.Now()
 	held := r.open(server.URL)
 	opened := time.Now()
 	r.get(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
@@ -79,6 +79,6 @@ func TestTheOldestLeaseIsAnUnclosedBody(t *testing.T) {
 }
 
 func TestAnInvalidConfigIsNotFull(t *testing.T) {
-	r := newRig(t, silkpool.Config{MaxTotal: -1})
+	r := newFixture(t, silkpool.Config{MaxTotal: -1})
 	r.wantUtilization("total", 0)
 }

@@ -29,7 +29,7 @@ func TestTheDefaultsAreTheGlobalProviders(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer transport.Close()
-	if err := fetch(&http.Client{Transport: transport}, request(t.Context(), "GET", server.URL, nil)); err != nil {
+	if err := fetch(&http.Client{Transport: transport}, request(limited(t), "GET", server.URL, nil)); err != nil {
 		t.Fatal(err)
 	}
 	b.ended(1)

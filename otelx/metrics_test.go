@@ -25,14 +25,14 @@ import (
 
 func TestMetricsFollowAPoolThroughItsLife(t *testing.T) {
 	server, release := serveHeld(t)
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	origin := serverAttrs(server)
 	running := origin.plus(attrs{"http.request.method": "GET"})
-	spoken := origin.plus(attrs{"network.protocol.version": "1.1"})
+	withVersion := origin.plus(attrs{"network.protocol.version": "1.1"})
 	answered := running.plus(attrs{"http.response.status_code": "200", "network.protocol.version": "1.1"})
 
 	first, second := r.open(server.URL), r.open(server.URL)
-	r.wantOpen(spoken, 2, 0)
+	r.wantOpen(withVersion, 2, 0)
 	r.wantValue("http.client.active_requests", running, 2)
 	r.wantSamples("silkpool.connection.open.duration", origin, 2)
 	r.ended(0)
@@ -57,7 +57,7 @@ func TestMetricsFollowAPoolThroughItsLife(t *testing.T) {
 	for name, want := range map[string]attrs{
 		"http.client.active_requests": running, "http.client.request.duration": answered,
 		"http.client.request.body.size": answered, "http.client.response.body.size": answered,
-		"http.client.connection.duration": spoken, "silkpool.connection.open.duration": origin,
+		"http.client.connection.duration": withVersion, "silkpool.connection.open.duration": origin,
 		"silkpool.connection.lease.duration": origin, "silkpool.bodies.leaked": origin,
 		"silkpool.connections.closed": origin.plus(attrs{"silkpool.close.reason": "pool_closed"}),
 	} {
@@ -78,7 +78,7 @@ func TestMetricsFollowAPoolThroughItsLife(t *testing.T) {
 }
 
 func TestInstrumentsAreAsDocumented(t *testing.T) {
-	r := newRig(t, silkpool.Config{DisableKeepAlives: true})
+	r := newFixture(t, silkpool.Config{DisableKeepAlives: true})
 	r.get(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
 	page, err := os.ReadFile("../docs/telemetry.md")
 	if err != nil {
@@ -117,10 +117,10 @@ func TestInstrumentsAreAsDocumented(t *testing.T) {
 func TestRefusalsAreCountedByLimit(t *testing.T) {
 	a, _ := serveHeld(t)
 	b, _ := serveHeld(t)
-	r := newRig(t, silkpool.Config{MaxTotal: 2, MaxPerOrigin: 1, MaxIdle: 1})
+	r := newFixture(t, silkpool.Config{MaxTotal: 2, MaxPerOrigin: 1, MaxIdle: 1})
 	refuse := func(url string) {
 		t.Helper()
-		if err := fetch(r.client, request(t.Context(), "POST", url, strings.NewReader("unsent"))); !errors.Is(err, silkpool.ErrPoolFull) {
+		if err := fetch(r.client, request(limited(t), "POST", url, strings.NewReader("unsent"))); !errors.Is(err, silkpool.ErrPoolFull) {
 			t.Fatalf("got %v, want a refusal", err)
 		}
 	}
@@ -145,27 +145,30 @@ func TestRefusalsAreCountedByLimit(t *testing.T) {
 	}
 }
 
-func TestAnOpeningIsCountedUntilItFails(t *testing.T) {
+func TestADialIsCountedUntilItFails(t *testing.T) {
 	dialing, fail := make(chan struct{}), make(chan struct{})
-	r := newRig(t, silkpool.Config{DialContext: func(context.Context, string, string) (net.Conn, error) {
+	r := newFixture(t, silkpool.Config{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		close(dialing)
-		<-fail
+		select {
+		case <-fail:
+		case <-t.Context().Done():
+		}
 		return nil, os.ErrDeadlineExceeded
 	}})
 	var caller sync.WaitGroup
-	caller.Go(func() { r.Warm(t.Context(), "https://[::1]", 1) })
-	<-dialing
+	caller.Go(func() { r.Warm(limited(t), "https://[::1]", 1) })
+	receive(t, "the dial", dialing)
 	origin := attrs{"server.address": "::1", "server.port": "443", "url.scheme": "https"}
 	r.wantValue("silkpool.connections.opening", origin, 1)
 	r.wantOpen(origin, 0, 0)
 	close(fail)
-	caller.Wait()
+	wait(t, "Warm", &caller)
 	r.wantValue("silkpool.connections.opening", origin, 0)
 	r.wantSamples("silkpool.connection.open.duration", origin.plus(attrs{"error.type": "timeout"}), 1)
 }
 
 func TestSpellingsOfAnOriginShareItsSeries(t *testing.T) {
-	r := newRig(t, silkpool.Config{DialContext: dialTo(wiretest.Serve(t, wiretest.Reply(wiretest.OK)))})
+	r := newFixture(t, silkpool.Config{DialContext: dialTo(wiretest.Serve(t, wiretest.Reply(wiretest.OK)))})
 	for _, url := range []string{"http://bücher.test", "http://XN--bcher-kva.test:80", "http://Bücher.test:0080"} {
 		r.get(url)
 	}
@@ -193,7 +196,7 @@ func TestSeriesStayBoundedWithTenThousandOrigins(t *testing.T) {
 }
 
 func TestOriginsPastTheLimitAreSummedButKeepTheirSpans(t *testing.T) {
-	r := newRig(t, silkpool.Config{DialContext: dialTo(wiretest.Serve(t, wiretest.Reply(wiretest.OK)))}, otelx.WithMaxOrigins(1))
+	r := newFixture(t, silkpool.Config{DialContext: dialTo(wiretest.Serve(t, wiretest.Reply(wiretest.OK)))}, otelx.WithMaxOrigins(1))
 	for _, host := range []string{"a.test", "b.test", "c.test"} {
 		r.get("http://" + host)
 	}
@@ -227,7 +230,7 @@ func TestNamesTellPoolsApart(t *testing.T) {
 
 func TestConnectionsFromBeforeTheWrappingAreCounted(t *testing.T) {
 	server, base := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), silkpool.New(silkpool.Config{})
-	if err := base.Warm(t.Context(), server.URL, 3); err != nil {
+	if err := base.Warm(limited(t), server.URL, 3); err != nil {
 		t.Fatal(err)
 	}
 	r := newBackend(t).wrap(base)
@@ -243,14 +246,14 @@ func TestCountsAreExactAfterConcurrentRequestsAndReaders(t *testing.T) {
 	for _, reader := range []*sdkmetric.ManualReader{r.reader, other, r.reader, other} {
 		work.Go(func() {
 			for range 50 {
-				err := fetch(r.client, request(t.Context(), "GET", server.URL, nil))
+				err := fetch(r.client, request(limited(t), "GET", server.URL, nil))
 				if err := errors.Join(err, reader.Collect(t.Context(), new(metricdata.ResourceMetrics))); err != nil {
 					t.Error(err)
 				}
 			}
 		})
 	}
-	work.Wait()
+	wait(t, "the workers", &work)
 	r.wantOpen(serverAttrs(server), 0, float64(r.Counts().Idle))
 	r.wantValue("http.client.active_requests", nil, 0)
 	r.wantSamples("http.client.request.duration", nil, 200)
@@ -300,31 +303,31 @@ func (r countedRegistration) Unregister() error {
 }
 
 func TestEveryWayOfClosingUnregistersAndLeavesZeros(t *testing.T) {
-	type scene struct {
-		*rig
+	type state struct {
+		*fixture
 		base *silkpool.Transport
 		held *http.Response
 		live func() int64
 	}
-	for name, end := range map[string]func(scene){
-		"Close, twice": func(s scene) {
+	for name, end := range map[string]func(state){
+		"Close, twice": func(s state) {
 			s.held.Body.Close()
 			s.Close()
 			s.Close()
 		},
-		"Shutdown, aborting": func(s scene) {
+		"Shutdown, aborting": func(s state) {
 			ctx, cancel := context.WithCancel(s.t.Context())
 			cancel()
 			same(s.t, "aborted", s.Shutdown(ctx) == context.Canceled, true)
 		},
-		"Close, with an exchange in flight": func(s scene) {
+		"Close, with a request in flight": func(s state) {
 			s.Close()
 			s.wantOpen(attrs{}, 1, 0)
 			s.held.Body.Close()
 			s.wantOpen(attrs{}, 0, 0)
 			eventually(s.t, "the callback is gone", func() bool { return s.live() == 0 })
 		},
-		"Close of the wrapped Transport": func(s scene) {
+		"Close of the wrapped Transport": func(s state) {
 			s.held.Body.Close()
 			s.base.Close()
 			s.wantOpen(attrs{}, 0, 0)
@@ -341,7 +344,7 @@ func TestEveryWayOfClosingUnregistersAndLeavesZeros(t *testing.T) {
 			r.wantOpen(attrs{}, 1, 0)
 			same(t, "callbacks before", meters.live.Load(), 1)
 
-			end(scene{r, base, held, meters.live.Load})
+			end(state{r, base, held, meters.live.Load})
 			same(t, "callbacks after", meters.live.Load(), 0)
 			r.wantOpen(attrs{}, 0, 0)
 			r.wantSamples("http.client.connection.duration", nil, 1)

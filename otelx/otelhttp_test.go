@@ -75,10 +75,10 @@ func TestAttributesAgreeWithOtelhttpButForTheListedDifferences(t *testing.T) {
 		"failure":           {method: "GET", url: ok.URL, cfg: failDial(io.EOF), differ: []string{"error.type"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ours, theirs, base := newRig(t, c.cfg), newBackend(t), silkpool.New(c.cfg)
+			ours, theirs, base := newFixture(t, c.cfg), newBackend(t), silkpool.New(c.cfg)
 			defer base.Close()
 			for _, client := range []*http.Client{ours.client, theirs.otelhttpClient(base)} {
-				req := request(t.Context(), "GET", c.url, strings.NewReader(c.body))
+				req := request(limited(t), "GET", c.url, strings.NewReader(c.body))
 				req.Method = c.method
 				fetch(client, req)
 			}
@@ -113,14 +113,14 @@ func TestErrorsStayDistinctUnderOtelhttp(t *testing.T) {
 	held, _ := serveHeld(t)
 	b, base := newBackend(t), silkpool.New(silkpool.Config{MaxPerOrigin: 1})
 	expiring := silkpool.New(silkpool.Config{OpenTimeout: time.Millisecond})
-	resp, err := base.RoundTrip(request(t.Context(), "GET", held.URL, nil))
+	resp, err := base.RoundTrip(request(limited(t), "GET", held.URL, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
 	fail := func(base *silkpool.Transport, url string, want error) {
 		t.Helper()
-		if err := fetch(b.otelhttpClient(base), request(t.Context(), "GET", url, nil)); !errors.Is(err, want) {
+		if err := fetch(b.otelhttpClient(base), request(limited(t), "GET", url, nil)); !errors.Is(err, want) {
 			t.Fatalf("got %v, want %v", err, want)
 		}
 	}
@@ -148,7 +148,7 @@ func TestErrorsStayDistinctUnderOtelhttp(t *testing.T) {
 }
 
 func TestPoolMetricsAloneAddNothingToOtelhttp(t *testing.T) {
-	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newRig(t, silkpool.Config{}, otelx.WithPoolMetricsOnly())
+	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newFixture(t, silkpool.Config{}, otelx.WithPoolMetricsOnly())
 	r.client = r.otelhttpClient(r.Transport)
 	r.get(server.URL)
 	same(t, "the span's source", r.ended(1)[0].InstrumentationScope.Name, otelhttp.ScopeName)

@@ -58,7 +58,7 @@ func TestTheLimitsFollowAReconfigureOfEitherTransport(t *testing.T) {
 
 func TestUtilizationIsOneUnderALimitBelowTheSlotsInUse(t *testing.T) {
 	server, _ := serveHeld(t)
-	r, tenant := newRig(t, silkpool.Config{}), silkpool.WithPartition(t.Context(), "tenant")
+	r, tenant := newFixture(t, silkpool.Config{}), silkpool.WithPartition(limited(t), "tenant")
 	for range 3 {
 		defer r.do(request(tenant, "GET", server.URL, nil)).Body.Close()
 	}
@@ -71,7 +71,7 @@ func TestUtilizationIsOneUnderALimitBelowTheSlotsInUse(t *testing.T) {
 
 func TestRefusalsByALimitThatIsRemovedBeforeACollectionAreCounted(t *testing.T) {
 	server, _ := serveHeld(t)
-	r, tenant := newRig(t, silkpool.Config{}), silkpool.WithPartition(t.Context(), "tenant")
+	r, tenant := newFixture(t, silkpool.Config{}), silkpool.WithPartition(limited(t), "tenant")
 	defer r.do(request(tenant, "GET", server.URL, nil)).Body.Close()
 	for _, want := range []float64{1, 2} {
 		reconfigure(t, r, silkpool.Config{MaxPerPartition: 1})

@@ -48,7 +48,7 @@ func TestURLsAreRedacted(t *testing.T) {
 		{url: "http://a.test?page=2;k=hunter2", opts: keep, want: "http://a.test?page=REDACTED"},
 		{url: "https://u:hunter2@a.test/hunter2?hunter2=1", opts: []otelx.Option{otelx.WithoutURLPath()}, want: "https://a.test"},
 	} {
-		r, req := newRig(t, failDial(io.EOF), c.opts...), request(t.Context(), "GET", c.url, nil)
+		r, req := newFixture(t, failDial(io.EOF), c.opts...), request(limited(t), "GET", c.url, nil)
 		if c.opaque != "" {
 			req.URL.Opaque = c.opaque
 		}
@@ -73,8 +73,8 @@ func TestErrorTextsStayOutOfTelemetry(t *testing.T) {
 		"trailer":       {url: serve("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nhunter2\r\n\r\n")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, c.cfg)
-			if err := fetch(r.client, request(t.Context(), http.MethodGet, c.url, nil)); !strings.Contains(fmt.Sprint(err), secret) {
+			r := newFixture(t, c.cfg)
+			if err := fetch(r.client, request(limited(t), http.MethodGet, c.url, nil)); !strings.Contains(fmt.Sprint(err), secret) {
 				t.Fatalf("the error %q has nothing to hide", err)
 			}
 			r.ended(1)

@@ -27,7 +27,7 @@ import (
 )
 
 func TestASpanDescribesItsRequestAndConnection(t *testing.T) {
-	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newRig(t, silkpool.Config{})
+	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newFixture(t, silkpool.Config{})
 	r.get(server.URL + "/a%2Fb")
 	r.get(server.URL + "/a%2Fb")
 	port := serverAttrs(server)["server.port"]
@@ -51,7 +51,7 @@ func TestTheTraceContextIsSentOnACopyOfTheRequest(t *testing.T) {
 		received <- c.Request().Header
 		c.Send(wiretest.OK)
 	})
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	ctx, parent := r.tracers.Tracer("test").Start(t.Context(), "parent")
 	req := request(ctx, "GET", server.URL, nil)
 	req.Header = http.Header{"Traceparent": {"stale"}, "Accept": {"text/plain"}}
@@ -61,7 +61,7 @@ func TestTheTraceContextIsSentOnACopyOfTheRequest(t *testing.T) {
 	}
 	consume(resp)
 
-	span, sent := r.ended(1)[0], <-received
+	span, sent := r.ended(1)[0], receive(t, "the request", received)
 	same(t, "parent", span.Parent.SpanID(), parent.SpanContext().SpanID())
 	same(t, "traceparent", sent["Traceparent"],
 		[]string{fmt.Sprintf("00-%s-%s-%s", span.SpanContext.TraceID(), span.SpanContext.SpanID(), span.SpanContext.TraceFlags())})
@@ -77,7 +77,7 @@ func TestEachRedirectHasASpanWithItsResendCount(t *testing.T) {
 	for range 2 {
 		server = wiretest.Serve(t, wiretest.Reply(redirectTo(server.URL)))
 	}
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	r.get(server.URL)
 	var got []string
 	for _, span := range r.ended(3) {
@@ -90,7 +90,7 @@ func TestEachRedirectHasASpanWithItsResendCount(t *testing.T) {
 
 func TestThroughAProxyThePeerIsTheProxyAndTheServerIsTheOrigin(t *testing.T) {
 	proxy := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-	r := newRig(t, through("http://user:"+secret+"@"+proxy.Addr))
+	r := newFixture(t, through("http://user:"+secret+"@"+proxy.Addr))
 	r.get("http://origin.test/")
 	origin := attrs{"server.address": "origin.test", "server.port": "80"}
 	got := attrsOf(r.ended(1)[0].Attributes)
@@ -115,7 +115,7 @@ func TestThePeerOfAUnixSocketIsItsPath(t *testing.T) {
 		t.Fatal(err)
 	}
 	wiretest.ServeOn(t, ln, nil, wiretest.Reply(wiretest.OK))
-	r := newRig(t, silkpool.Config{UnixSockets: map[string]string{"daemon": path}})
+	r := newFixture(t, silkpool.Config{UnixSockets: map[string]string{"daemon": path}})
 	r.get("http://daemon/")
 	same(t, "peer", attrsOf(r.ended(1)[0].Attributes)["network.peer.address"], path)
 }
@@ -131,7 +131,7 @@ func TestMethodsAreNormalized(t *testing.T) {
 		{"PURGE, GET", "POST", "HTTP _OTHER POST"},
 	} {
 		t.Setenv("OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS", c.known)
-		r, req := newRig(t, silkpool.Config{}), request(t.Context(), "GET", server.URL, nil)
+		r, req := newFixture(t, silkpool.Config{}), request(limited(t), "GET", server.URL, nil)
 		req.Method = c.method
 		consume(r.do(req))
 		span := r.ended(1)[0]
@@ -142,7 +142,7 @@ func TestMethodsAreNormalized(t *testing.T) {
 }
 
 // wantFailure checks the one request that r has made.
-func (r *rig) wantFailure(errorType string) {
+func (r *fixture) wantFailure(errorType string) {
 	r.t.Helper()
 	span := r.ended(1)[0]
 	same(r.t, "status", span.Status.Code, codes.Error)
@@ -187,8 +187,8 @@ func TestFailuresHaveShortFixedNames(t *testing.T) {
 		{want: "_OTHER", url: "gopher://origin.test"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
-			r := newRig(t, c.cfg)
-			fetch(r.client, request(t.Context(), "GET", c.url, nil))
+			r := newFixture(t, c.cfg)
+			fetch(r.client, request(limited(t), "GET", c.url, nil))
 			r.wantFailure(c.want)
 		})
 	}
@@ -199,15 +199,15 @@ func TestEveryKindOfDeadlineIsATimeout(t *testing.T) {
 	held, _ := serveHeld(t)
 	for _, url := range []string{wiretest.Serve(t, (*wiretest.Conn).AwaitClose).URL, held.URL} {
 		for _, cause := range []error{nil, errors.New("too slow")} {
-			r := newRig(t, silkpool.Config{})
+			r := newFixture(t, silkpool.Config{})
 			ctx, cancel := context.WithTimeoutCause(t.Context(), limit, cause)
 			fetch(r.client, request(ctx, "GET", url, nil))
 			cancel()
 			r.wantFailure("timeout")
 		}
-		r := newRig(t, silkpool.Config{})
+		r := newFixture(t, silkpool.Config{})
 		r.client.Timeout = limit
-		fetch(r.client, request(t.Context(), "GET", url, nil))
+		fetch(r.client, request(limited(t), "GET", url, nil))
 		r.wantFailure("timeout")
 	}
 }
@@ -227,13 +227,14 @@ func TestTheCallersOwnCancellationIsNoError(t *testing.T) {
 		return req, func() { close(canceled) }
 	}
 	for name, cancelable := range map[string]canceler{"context": withCause(nil), "cause": withCause(errors.New("hedge won")), "channel": byChannel} {
-		for _, when := range []string{"head", "body"} {
+		for _, when := range []string{"headers", "body"} {
 			t.Run(name+" awaiting the "+when, func(t *testing.T) {
-				r := newRig(t, silkpool.Config{})
+				r := newFixture(t, silkpool.Config{})
 				ln := wiretest.Listen(t)
-				req, cancel := cancelable(request(t.Context(), "GET", "http://"+ln.Addr().String(), nil))
+				req, cancel := cancelable(request(limited(t), "GET", "http://"+ln.Addr().String(), nil))
 				wiretest.ServeOn(t, ln, nil, func(c *wiretest.Conn) {
-					if c.Request(); when == "head" {
+					c.Request()
+					if when == "headers" {
 						cancel()
 					} else {
 						c.Send(halfResponse)
@@ -254,7 +255,7 @@ func TestTheCallersOwnCancellationIsNoError(t *testing.T) {
 }
 
 func TestAPanicInAHookEndsTheSpanAndGoesOn(t *testing.T) {
-	r := newRig(t, silkpool.Config{Proxy: func(*http.Request) (*url.URL, error) { panic("in the hook") }})
+	r := newFixture(t, silkpool.Config{Proxy: func(*http.Request) (*url.URL, error) { panic("in the hook") }})
 	defer func() {
 		same(t, "panic", fmt.Sprint(recover()), "in the hook")
 		r.wantFailure("panic")
@@ -275,7 +276,7 @@ func (b *closeFlag) Close() error {
 func TestInvalidRequestsFailAsTheyDoUnwrapped(t *testing.T) {
 	valid, _ := url.Parse(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
 	for _, req := range []*http.Request{{Header: http.Header{}}, {URL: valid}} {
-		r := newRig(t, silkpool.Config{})
+		r := newFixture(t, silkpool.Config{})
 		_, want := new(silkpool.Transport).RoundTrip(req)
 		body := &closeFlag{Reader: strings.NewReader("x")}
 		req.Body = body
@@ -294,10 +295,10 @@ func TestEveryFieldOfEveryPropagatorIsSent(t *testing.T) {
 	})
 	incoming := propagation.MapCarrier{"traceparent": "00-" + strings.Repeat("1", 32) + "-" + strings.Repeat("2", 16) + "-01", "tracestate": "a=b", "baggage": "c=d"}
 	w3c := propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
-	r, req := newRig(t, silkpool.Config{}, otelx.WithPropagators(w3c)), request(w3c.Extract(t.Context(), incoming), "GET", server.URL, nil)
+	r, req := newFixture(t, silkpool.Config{}, otelx.WithPropagators(w3c)), request(w3c.Extract(t.Context(), incoming), "GET", server.URL, nil)
 	req.Header = http.Header{"Tracestate": {"stale"}, "Baggage": {"stale"}}
 	consume(r.do(req))
-	sent := <-received
+	sent := receive(t, "the request", received)
 	same(t, "fields", [][]string{sent["Tracestate"], sent["Baggage"]}, [][]string{{"a=b"}, {"c=d"}})
 	same(t, "trace", sent.Get("Traceparent")[:35], incoming["traceparent"][:35])
 }

@@ -11,7 +11,7 @@ import (
 
 func TestAnOriginIsMeasuredAgainstItsOwnLimit(t *testing.T) {
 	server, _ := serveHeld(t)
-	r := newRig(t, silkpool.Config{MaxPerOrigin: 4, DialContext: dialTo(server), Origins: map[string]silkpool.OriginConfig{
+	r := newFixture(t, silkpool.Config{MaxPerOrigin: 4, DialContext: dialTo(server), Origins: map[string]silkpool.OriginConfig{
 		"http://large.test": {MaxPerOrigin: 16}, "http://small.test": {MaxPerOrigin: 1},
 	}}, otelx.WithMaxOrigins(0))
 	for range 4 {
@@ -20,7 +20,7 @@ func TestAnOriginIsMeasuredAgainstItsOwnLimit(t *testing.T) {
 	r.wantUtilization("per_origin", 0.25)
 	small := r.open("http://small.test")
 	r.wantUtilization("per_origin", 1)
-	fetch(r.client, request(t.Context(), "GET", "http://small.test", nil))
+	fetch(r.client, request(limited(t), "GET", "http://small.test", nil))
 	r.wantValue("silkpool.requests.refused", attrs{"silkpool.limit": "per_origin"}, 1)
 
 	small.Body.Close()
@@ -31,12 +31,12 @@ func TestAnOriginIsMeasuredAgainstItsOwnLimit(t *testing.T) {
 
 func TestPartitionsAreMeasuredButNeverNamed(t *testing.T) {
 	server, _ := serveHeld(t)
-	r := newRig(t, silkpool.Config{MaxPerPartition: 2})
+	r := newFixture(t, silkpool.Config{MaxPerPartition: 2})
 	limit := attrs{"silkpool.limit": "per_partition"}
 	r.wantValue("silkpool.connections.limit", limit, 2)
 	r.wantValue("silkpool.requests.refused", limit, 0)
 
-	tenant := silkpool.WithPartition(t.Context(), secret)
+	tenant := silkpool.WithPartition(limited(t), secret)
 	defer r.open(server.URL).Body.Close()
 	defer r.open(server.URL).Body.Close()
 	for _, want := range []float64{0.5, 1} {
@@ -54,7 +54,7 @@ func TestPartitionsAreMeasuredButNeverNamed(t *testing.T) {
 }
 
 func TestWithoutALimitOnPartitionsThereAreNoSeriesOfIt(t *testing.T) {
-	for name, in := range newRig(t, silkpool.Config{}).collect() {
+	for name, in := range newFixture(t, silkpool.Config{}).collect() {
 		for _, p := range in.Points {
 			if p.Attrs["silkpool.limit"] == "per_partition" {
 				t.Errorf("%s has the series %v", name, p.Attrs)

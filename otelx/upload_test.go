@@ -32,11 +32,11 @@ func TestABodyWithAFastPathReachesTheTransportAsItIs(t *testing.T) {
 		{bytes.NewReader([]byte("payload")), 0}, {bytes.NewBufferString("payload"), 0}, {file, 7},
 	} {
 		var seen io.ReadCloser
-		r := newRig(t, silkpool.Config{Proxy: func(req *http.Request) (*url.URL, error) {
+		r := newFixture(t, silkpool.Config{Proxy: func(req *http.Request) (*url.URL, error) {
 			seen = req.Body
 			return nil, nil
 		}})
-		req := request(t.Context(), "POST", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, c.body)
+		req := request(limited(t), "POST", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, c.body)
 		req.ContentLength = c.declared
 		consume(r.do(req))
 		same(t, fmt.Sprintf("a %T of length %d is the caller's", c.body, c.declared), seen == req.Body, true)
@@ -44,20 +44,20 @@ func TestABodyWithAFastPathReachesTheTransportAsItIs(t *testing.T) {
 	}
 }
 
-// shouting overrides Read, which the WriteTo that it inherits would bypass.
-type shouting struct {
+// upperCaseBody overrides Read, which the WriteTo that it inherits would bypass.
+type upperCaseBody struct {
 	*strings.Reader
 	reads, closes atomic.Int64
 	closeErr      error
 }
 
-func (s *shouting) Read(p []byte) (int, error) {
+func (s *upperCaseBody) Read(p []byte) (int, error) {
 	s.reads.Add(1)
 	n, err := s.Reader.Read(p)
 	return copy(p, bytes.ToUpper(p[:n])), err
 }
 
-func (s *shouting) Close() error {
+func (s *upperCaseBody) Close() error {
 	s.closes.Add(1)
 	return s.closeErr
 }
@@ -70,27 +70,27 @@ func TestACountedBodyIsReadThroughItsReadAndClosedOnce(t *testing.T) {
 			received <- string(text)
 			c.Send(wiretest.OK)
 		})
-		r, body := newRig(t, silkpool.Config{}), &shouting{Reader: strings.NewReader("hello")}
-		req := request(t.Context(), "PUT", server.URL, body)
+		r, body := newFixture(t, silkpool.Config{}), &upperCaseBody{Reader: strings.NewReader("hello")}
+		req := request(limited(t), "PUT", server.URL, body)
 		req.ContentLength = declared
 		consume(r.do(req))
-		same(t, "received", <-received, "HELLO")
+		same(t, "received", receive(t, "the request body", received), "HELLO")
 		eventually(t, "the body is closed once", func() bool { return body.closes.Load() == 1 })
 		r.wantValue("http.client.request.body.size", nil, 5)
 	}
 }
 
 func TestTheErrorOfACountedBodysCloseFailsTheRequest(t *testing.T) {
-	r, body := newRig(t, silkpool.Config{}), &shouting{Reader: strings.NewReader("hello"), closeErr: errors.New("bad checksum")}
-	if err := fetch(r.client, request(t.Context(), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body)); !errors.Is(err, body.closeErr) {
+	r, body := newFixture(t, silkpool.Config{}), &upperCaseBody{Reader: strings.NewReader("hello"), closeErr: errors.New("bad checksum")}
+	if err := fetch(r.client, request(limited(t), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body)); !errors.Is(err, body.closeErr) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestARefusedBodyIsClosedUnread(t *testing.T) {
-	r, body := newRig(t, silkpool.Config{}), &shouting{Reader: strings.NewReader("hello")}
+	r, body := newFixture(t, silkpool.Config{}), &upperCaseBody{Reader: strings.NewReader("hello")}
 	r.Close()
-	fetch(r.client, request(t.Context(), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body))
+	fetch(r.client, request(limited(t), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body))
 	eventually(t, "the body is closed once", func() bool { return body.closes.Load() == 1 })
 	same(t, "reads", body.reads.Load(), 0)
 }

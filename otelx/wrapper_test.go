@@ -42,7 +42,7 @@ func TestTheWrapperHasEveryMethodOfTheTransport(t *testing.T) {
 }
 
 func TestPoolMethodsReachThePool(t *testing.T) {
-	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newRig(t, silkpool.Config{IdleConnTimeout: time.Nanosecond})
+	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newFixture(t, silkpool.Config{IdleConnTimeout: time.Nanosecond})
 	r.get(server.URL)
 	r.client.CloseIdleConnections()
 	r.get(server.URL)
@@ -54,26 +54,26 @@ func TestPoolMethodsReachThePool(t *testing.T) {
 }
 
 func TestReceiptsSeeThroughTheWrapper(t *testing.T) {
-	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newRig(t, silkpool.Config{})
+	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newFixture(t, silkpool.Config{})
 	r.get(server.URL)
-	ctx, sent := silkpool.WithReceipt(t.Context())
+	ctx, sent := silkpool.WithReceipt(limited(t))
 	consume(r.do(request(ctx, "GET", server.URL, nil)))
 	r.Close()
-	ctx, refused := silkpool.WithReceipt(t.Context())
+	ctx, refused := silkpool.WithReceipt(limited(t))
 	fetch(r.client, request(ctx, "GET", server.URL, nil))
 	same(t, "reused, and not sent twice", []bool{sent.Reused(), sent.NotSent(), refused.NotSent()}, []bool{true, false, true})
 	r.wantSamples("http.client.request.duration", attrs{"error.type": "pool_closed"}, 1)
 }
 
 func TestAnEmptyBodyIsNoBodyAndEndsItsSpanAtOnce(t *testing.T) {
-	server, r := wiretest.Serve(t, wiretest.Reply("HTTP/1.0 200 OK\r\nContent-Length: 99\r\n\r\n")), newRig(t, silkpool.Config{})
-	same(t, "is NoBody", r.do(request(t.Context(), "HEAD", server.URL, nil)).Body == http.NoBody, true)
+	server, r := wiretest.Serve(t, wiretest.Reply("HTTP/1.0 200 OK\r\nContent-Length: 99\r\n\r\n")), newFixture(t, silkpool.Config{})
+	same(t, "is NoBody", r.do(request(limited(t), "HEAD", server.URL, nil)).Body == http.NoBody, true)
 	r.ended(1)
 	r.wantValue("http.client.response.body.size", attrs{"network.protocol.version": "1.0"}, 0)
 }
 
 func TestASpanEndsOnceAtEOFOrClose(t *testing.T) {
-	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newRig(t, silkpool.Config{})
+	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newFixture(t, silkpool.Config{})
 	read, unread := r.open(server.URL), r.open(server.URL)
 	if _, writable := read.Body.(io.Writer); writable {
 		t.Error("an ordinary body is writable")
@@ -91,7 +91,7 @@ func TestASpanEndsOnceAtEOFOrClose(t *testing.T) {
 }
 
 func TestABodyThatOutlivesThePoolStillEndsItsRequest(t *testing.T) {
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	resp := r.open(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
 	r.Close()
 	r.wantValue("http.client.active_requests", nil, 1)
@@ -101,7 +101,7 @@ func TestABodyThatOutlivesThePoolStillEndsItsRequest(t *testing.T) {
 
 func TestClosingUnderABlockedReadIsNoError(t *testing.T) {
 	server, _ := serveHeld(t)
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	body := r.open(server.URL).Body
 	io.ReadFull(body, make([]byte, 5))
 	go body.Close()
@@ -118,7 +118,7 @@ func TestTheSizeOfADecodedResponseIsThatOnTheWire(t *testing.T) {
 	zip.Write(make([]byte, 5000))
 	zip.Close()
 	reply := fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%s", packed.Len(), &packed)
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	r.get(wiretest.Serve(t, wiretest.Reply(reply)).URL)
 	r.wantValue("http.client.response.body.size", nil, float64(packed.Len()))
 }
@@ -126,7 +126,7 @@ func TestTheSizeOfADecodedResponseIsThatOnTheWire(t *testing.T) {
 func TestADroppedBodyIsReclaimedAndEndsItsSpan(t *testing.T) {
 	streamed, _ := serveHeld(t)
 	for leaks, server := range []*wiretest.Server{wiretest.Serve(t, wiretest.Reply(wiretest.OK)), streamed} {
-		r := newRig(t, silkpool.Config{})
+		r := newFixture(t, silkpool.Config{})
 		resp := r.open(server.URL)
 		dropped := time.Now()
 		runtime.KeepAlive(resp)
@@ -148,7 +148,7 @@ func serveUpgrade(t *testing.T) *http.Request {
 		c.Send(string(all))
 		<-t.Context().Done()
 	})
-	req := request(t.Context(), "GET", server.URL, nil)
+	req := request(limited(t), "GET", server.URL, nil)
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
 	return req
 }
@@ -159,12 +159,13 @@ type halfCloser interface {
 }
 
 func TestAnUpgradedBodyCanBeWrittenAndHalfClosed(t *testing.T) {
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	stream := r.do(serveUpgrade(t)).Body.(halfCloser)
 	_, writeErr := io.WriteString(stream, "ping")
 	closeErr := stream.CloseWrite()
 	echo := make([]byte, 4)
-	if _, err := io.ReadFull(stream, echo); errors.Join(writeErr, closeErr, err) != nil || string(echo) != "ping" {
+	_, err := io.ReadFull(stream, echo)
+	if errors.Join(writeErr, closeErr, err) != nil || string(echo) != "ping" {
 		t.Fatalf("got %q, %v, %v, %v", echo, writeErr, closeErr, err)
 	}
 	r.ended(0)
@@ -176,7 +177,7 @@ func TestAnUpgradedBodyCanBeWrittenAndHalfClosed(t *testing.T) {
 }
 
 func TestAFailedWriteToAnUpgradedBodyFailsTheSpan(t *testing.T) {
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	stream := r.do(serveUpgrade(t)).Body.(halfCloser)
 	defer stream.Close()
 	stream.CloseWrite()
@@ -192,17 +193,20 @@ func TestDrainsStayExact(t *testing.T) {
 		limit int
 		want  error
 	}{{len(rest), nil}, {len(rest) - 1, drain.ErrCapReached}} {
-		headRead := make(chan struct{})
+		gotHeaders := make(chan struct{})
 		server := wiretest.Serve(t, func(c *wiretest.Conn) {
 			c.Request()
 			c.Send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
-			<-headRead
-			c.Send(rest)
+			select {
+			case <-gotHeaders:
+				c.Send(rest)
+			case <-t.Context().Done():
+			}
 			c.AwaitClose()
 		})
-		r := newRig(t, silkpool.Config{})
+		r := newFixture(t, silkpool.Config{})
 		resp := r.open(server.URL)
-		close(headRead)
+		close(gotHeaders)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		got, err := drain.Response(ctx, resp, int64(c.limit))
 		cancel()
@@ -215,7 +219,7 @@ func TestDrainsStayExact(t *testing.T) {
 
 func TestCancellingADrainIsNoError(t *testing.T) {
 	server, _ := serveHeld(t)
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	resp := r.open(server.URL)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -247,9 +251,9 @@ func TestTrailersPassBothWaysAndAStreamedUploadIsCounted(t *testing.T) {
 		trailer.Set("Sum", "42")
 		return 0, io.EOF
 	})
-	req := request(t.Context(), "PUT", server.URL, io.MultiReader(iotest.OneByteReader(strings.NewReader("streamed")), atEnd))
+	req := request(limited(t), "PUT", server.URL, io.MultiReader(iotest.OneByteReader(strings.NewReader("streamed")), atEnd))
 	req.Trailer = trailer
-	r := newRig(t, silkpool.Config{})
+	r := newFixture(t, silkpool.Config{})
 	resp := r.do(req)
 	consume(resp)
 	same(t, "trailer", resp.Trailer, http.Header{"Echo": {"42"}})
@@ -259,10 +263,10 @@ func TestTrailersPassBothWaysAndAStreamedUploadIsCounted(t *testing.T) {
 
 func TestEitherSignalWorksWithoutTheOther(t *testing.T) {
 	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-	traced := newRig(t, silkpool.Config{}, otelx.WithMeterProvider(noopMeters))
+	traced := newFixture(t, silkpool.Config{}, otelx.WithMeterProvider(noopMeters))
 	traced.get(server.URL)
 	traced.ended(1)
-	metered := newRig(t, silkpool.Config{}, otelx.WithTracerProvider(noopTracers))
+	metered := newFixture(t, silkpool.Config{}, otelx.WithTracerProvider(noopTracers))
 	metered.get(server.URL)
 	metered.wantValue("http.client.response.body.size", nil, 2)
 }
