@@ -3,17 +3,28 @@
 groups:
   - name: silkpool
     rules:
-      # increase() is blind to the value with which a series begins, so the second
+      # increase() ignores the value with which a series begins, so the second
       # half looks for a counter that was above zero when it was first scraped.
       - alert: SilkpoolRefusing
         expr: |
           increase(silkpool_requests_refused_total[5m]) > 0
           or (silkpool_requests_refused_total > 0 unless last_over_time(silkpool_requests_refused_total[1h] offset 5m))
         labels:
+          severity: warning
+        annotations:
+          summary: 'Pool "{{ $labels.silkpool_pool_name }}" has refused a request at its {{ $labels.silkpool_limit }} limit.'
+
+      # One burst of refusals leaves the window before this alert fires.
+      - alert: SilkpoolKeepsRefusing
+        expr: increase(silkpool_requests_refused_total[5m]) > 10
+        for: 10m
+        labels:
           severity: critical
         annotations:
-          summary: 'Pool "{{ $labels.silkpool_pool_name }}" is refusing requests at its {{ $labels.silkpool_limit }} limit.'
+          summary: 'Pool "{{ $labels.silkpool_pool_name }}" keeps refusing requests at its {{ $labels.silkpool_limit }} limit.'
 
+      # N busy workers at a limit of N fire this for ever. Set the limit to 1.25 x N or
+      # more, or leave that pool out with {silkpool_pool_name!="its name"}.
       - alert: SilkpoolNearLimit
         expr: silkpool_connections_utilization_ratio > 0.8
         for: 5m

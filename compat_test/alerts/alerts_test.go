@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type scenario struct {
 	pool    string
 	provoke func(s *service, pool string)
-	// late waits until Prometheus has scraped the pool, for the other half of a rule.
+	// late runs once Prometheus has scraped the pool, so that a counter rises from 0.
 	late   func(client)
 	alerts []string // each with the labels that lead to the trouble
 }
@@ -80,6 +80,30 @@ var scenarios = []scenario{
 		refuseOnce(s.pool(pool, silkpool.Config{MaxPerOrigin: 1}))
 	}},
 	{pool: "refused late", alerts: []string{"SilkpoolRefusing per_origin"}, late: refuseOnce},
+	{pool: "burst", alerts: []string{"SilkpoolRefusing per_origin"}, late: func(c client) {
+		for range 50 {
+			refuseOnce(c)
+		}
+	}},
+	{
+		pool:   "overloaded",
+		alerts: []string{"SilkpoolKeepsRefusing per_origin", "SilkpoolNearLimit per_origin", "SilkpoolRefusing per_origin", "SilkpoolSlotHeld a.test"},
+		provoke: func(s *service, pool string) {
+			c := s.pool(pool, silkpool.Config{MaxPerOrigin: 1})
+			c.hold("a.test")
+			s.workers.Go(func() {
+				for pace := time.Tick(20 * time.Millisecond); s.t.Context().Err() == nil; <-pace {
+					c.fetch("http://a.test")
+				}
+			})
+		},
+	},
+	{pool: "4 workers at a limit of 5", alerts: []string{"SilkpoolSlotHeld a.test"}, provoke: func(s *service, pool string) {
+		c := s.pool(pool, silkpool.Config{MaxPerOrigin: 5})
+		for range 4 {
+			c.hold("a.test")
+		}
+	}},
 	{pool: "leaked early", alerts: []string{"SilkpoolBodyLeaked a.test"}, provoke: func(s *service, pool string) {
 		leakOnce(s.pool(pool, silkpool.Config{}))
 	}},
@@ -101,9 +125,13 @@ func leakOnce(c client) {
 	if _, err := c.open(context.Background(), "http://a.test/endless"); err != nil {
 		c.t.Fatal(err)
 	}
-	for c.Stats().Leaked == 0 {
+	await(c.t, "the leak is found", func() error {
 		runtime.GC()
-	}
+		if c.Stats().Leaked == 0 {
+			return errors.New("Stats.Leaked is 0")
+		}
+		return nil
+	})
 }
 
 func TestEachTroubleFiresItsAlertsAndHealthyTrafficNone(t *testing.T) {
@@ -135,13 +163,18 @@ func TestEachTroubleFiresItsAlertsAndHealthyTrafficNone(t *testing.T) {
 	}
 	await(t, "the alerts have fired", func() error {
 		fired, err := p.query(`max_over_time(ALERTS{alertstate="firing"}[1h])`)
-		if diff := cmp.Diff(want, describe(fired)); err == nil && diff != "" {
+		diff := cmp.Diff(want, describe(fired))
+		if err == nil && diff != "" {
 			err = errors.New("(-want +got):\n" + diff)
 		}
 		return err
 	})
 	await(t, "a refusal that does not recur has stopped alerting", func() error {
-		return p.expect(`absent(ALERTS{alertname="SilkpoolRefusing"})`)
+		return p.expect(`absent(ALERTS{alertname="SilkpoolRefusing", silkpool_pool_name!="overloaded"})`)
+	})
+	await(t, "only lasting refusals have been critical", func() error {
+		return p.expect(`ALERTS{severity="critical", alertstate="firing", silkpool_pool_name="overloaded"}
+			and on() absent_over_time(ALERTS{severity="critical", alertstate="firing", silkpool_pool_name!="overloaded"}[1h])`)
 	})
 	await(t, "a summary is filled in", func() error {
 		summaries, err := p.summaries()

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/prometheus/common/model"
 
@@ -28,13 +29,9 @@ var (
 	secondsThreshold = regexp.MustCompile(`(_seconds > )(\d+)`)
 )
 
-// hurriedRules returns the rules that users load, with only their durations changed.
-func hurriedRules(t *testing.T) string {
-	text, err := os.ReadFile(rulesFile)
-	if err != nil {
-		t.Fatal(err)
-	}
-	rules := duration.ReplaceAllStringFunc(string(text), func(found string) string {
+// fastRules returns the rules that users load, with only their durations changed.
+func fastRules(t *testing.T) string {
+	rules := duration.ReplaceAllStringFunc(readText(t, rulesFile), func(found string) string {
 		d, err := model.ParseDuration(found)
 		if err != nil {
 			t.Fatal(err)
@@ -55,16 +52,19 @@ scrape_configs:
       - targets: ['%s']
 `
 
+var httpClient = &http.Client{Timeout: time.Minute}
+
 // prometheusServer is a running Prometheus.
 type prometheusServer struct{ addr string }
 
 func startPrometheus(t *testing.T, target string) prometheusServer {
 	dir := t.TempDir()
 	addr, err := daemon.FreeAddr()
-	if err := errors.Join(err,
-		os.WriteFile(filepath.Join(dir, "rules.yml"), []byte(hurriedRules(t)), 0o600),
+	err = errors.Join(err,
+		os.WriteFile(filepath.Join(dir, "rules.yml"), []byte(fastRules(t)), 0o600),
 		os.WriteFile(filepath.Join(dir, "config.yml"), fmt.Appendf(nil, config, target), 0o600),
-	); err != nil {
+	)
+	if err != nil {
 		t.Fatal(err)
 	}
 	stop, err := daemon.Start(dir, addr, "prometheus", "--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address="+addr)
@@ -76,7 +76,8 @@ func startPrometheus(t *testing.T, target string) prometheusServer {
 }
 
 func needPrometheus(t *testing.T) {
-	if _, err := exec.LookPath("prometheus"); err != nil && os.Getenv("SILKPOOL_NO_SKIP") == "" {
+	_, err := exec.LookPath("prometheus")
+	if err != nil && os.Getenv("SILKPOOL_NO_SKIP") == "" {
 		t.Skipf("install the program to run this test: %v", err)
 	}
 }
@@ -103,7 +104,7 @@ func (p prometheusServer) summaries() (all []string, err error) {
 }
 
 func (p prometheusServer) get(path string, decode func(*json.Decoder) error) error {
-	resp, err := http.Get("http://" + p.addr + "/api/v1/" + path)
+	resp, err := httpClient.Get("http://" + p.addr + "/api/v1/" + path)
 	if err != nil {
 		return err
 	}

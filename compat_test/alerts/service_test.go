@@ -9,9 +9,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/silkpool/silkpool"
@@ -29,15 +26,15 @@ type service struct {
 }
 
 func newService(t *testing.T) *service {
-	registry := prometheus.NewRegistry()
-	reader, err := exporter.New(exporter.WithRegisterer(registry))
+	mux := http.NewServeMux()
+	meters, err := servePrometheus(mux, sdkmetric.WithView(withoutHistograms))
 	if err != nil {
 		t.Fatal(err)
 	}
-	endpoint := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	endpoint := httptest.NewServer(mux)
 	t.Cleanup(endpoint.Close)
 	s := &service{
-		t: t, meters: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader), sdkmetric.WithView(withoutHistograms)),
+		t: t, meters: meters,
 		metricsAddr: endpoint.Listener.Addr().String(), upstream: wiretest.Serve(t, answer),
 	}
 	t.Cleanup(s.workers.Wait)
@@ -53,7 +50,8 @@ func withoutHistograms(in sdkmetric.Instrument) (sdkmetric.Stream, bool) {
 // answer never finishes the body of /endless, nor a TLS handshake.
 func answer(c *wiretest.Conn) {
 	const handshakeRecord = 0x16
-	if first, err := c.R.Peek(1); err == nil && first[0] == handshakeRecord {
+	first, err := c.R.Peek(1)
+	if err == nil && first[0] == handshakeRecord {
 		c.AwaitClose()
 	}
 	for req := c.Request(); req != nil; req = c.Request() {

@@ -61,6 +61,9 @@ func TestSnippetsCompile(t *testing.T) {
 			continue // its code needs the SDKs, so compat_test/sdk checks it
 		}
 		for i, block := range goBlock.FindAllStringSubmatch(text, -1) {
+			if strings.Contains(block[1], "otel/exporters/prometheus") {
+				continue // it needs the exporter, so compat_test/alerts checks it
+			}
 			name := fmt.Sprintf("%s%d", strings.TrimSuffix(filepath.Base(page), ".md"), i+1)
 			inModule, _ := filepath.Abs(filepath.Join(name, "snippet.go"))
 			overlay[inModule] = filepath.Join(dir, name+".go")
