@@ -76,7 +76,7 @@ type fixture struct {
 	*backend
 	*otelx.Transport
 	client *http.Client
-	ctx context.Context // for its requests
+	ctx    context.Context // for its requests
 }
 
 func newFixture(t *testing.T, cfg silkpool.Config, opts ...otelx.Option) *fixture {
