@@ -5,16 +5,14 @@ import (
 	"net/http"
 	"runtime"
 	"time"
-
-	"github.com/silkpool/silkpool/internal/task"
 )
 
 // responseBody is a Response.Body that ends its call. Read must pass its buffer on
 // unchanged, since the Transport recognises a drain by that buffer.
 type responseBody struct {
-	source io.ReadCloser
-	call   *call
-	onDrop runtime.Cleanup
+	source  io.ReadCloser
+	call    *call
+	watcher *dropWatcher // used only by the caller of markEnded that gets true
 }
 
 // upgradeWriter is the writing half of the body of a 101.
@@ -24,8 +22,7 @@ type upgradeWriter interface {
 }
 
 func wrapBody(c *call, resp *http.Response) io.ReadCloser {
-	b := &responseBody{source: resp.Body, call: c}
-	b.onDrop = task.OnDrop(b, (*call).endDropped, c)
+	b := &responseBody{source: resp.Body, call: c, watcher: watchForDrop(c)}
 	if writer, ok := resp.Body.(upgradeWriter); ok {
 		b.source = &countingBody{ReadCloser: resp.Body} // the Transport does not count what follows a 101
 		return &upgradedBody{b, writer}
@@ -74,8 +71,8 @@ func (b *responseBody) markEnded() bool {
 	if b.call.ended.Swap(true) {
 		return false
 	}
-	b.onDrop.Stop()
-	runtime.KeepAlive(b) // or the cleanup could start before Stop, and report a second time
+	b.watcher.stop()
+	b.watcher = nil
 	return true
 }
 

@@ -161,7 +161,7 @@ func (c *call) describeEnd(end ending, result outcome, canceled bool) {
 	defer buf.release()
 	attrs := result.appendTo(buf.attrs[:0])
 	if c.conn.Acquired {
-		attrs = append(c.t.spans.peers.appendTo(attrs, c.conn.Peer), reusedKey.Bool(c.conn.Reused))
+		attrs = append(appendPeer(attrs, c.conn.Peer), reusedKey.Bool(c.conn.Reused))
 	}
 	switch {
 	case canceled:

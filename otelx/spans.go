@@ -2,6 +2,7 @@ package otelx
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"sync"
 
@@ -15,7 +16,6 @@ type spans struct {
 	tracer   trace.Tracer
 	pool     []attribute.KeyValue
 	redactor redactor
-	peers    peers
 }
 
 var clientKind = trace.WithSpanKind(trace.SpanKindClient)
@@ -45,9 +45,7 @@ func (b *attrBuffer) release() {
 }
 
 func newSpans(tracer trace.Tracer, cfg *config) *spans {
-	s := &spans{tracer: tracer, pool: cfg.poolAttrs(), redactor: cfg.redactor}
-	s.peers.text.limit = maxCachedPeers
-	return s
+	return &spans{tracer: tracer, pool: cfg.poolAttrs(), redactor: cfg.redactor}
 }
 
 // start gives the span all that the request says, so that a sampler can use it.
@@ -66,4 +64,14 @@ func (s *spans) start(req *http.Request, method string, server server) (context.
 		attrs = append(attrs, semconv.HTTPRequestMethodOriginal(exportable(methodOf(req))))
 	}
 	return s.tracer.Start(req.Context(), name, buf.startOptions(len(attrs))...)
+}
+
+func appendPeer(attrs []attribute.KeyValue, peer net.Addr) []attribute.KeyValue {
+	switch peer := peer.(type) {
+	case *net.TCPAddr:
+		return append(attrs, semconv.NetworkPeerAddress(peer.IP.String()), semconv.NetworkPeerPort(peer.Port))
+	case *net.UnixAddr:
+		return append(attrs, semconv.NetworkPeerAddress(peer.Name))
+	}
+	return attrs
 }
