@@ -8,6 +8,8 @@ import (
 	"net/http/httptrace"
 	"testing"
 	"time"
+
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 // interrupt arms a request, and returns what ends it.
@@ -121,7 +123,7 @@ func TestDialContextIsTheSame(t *testing.T) {
 			ctx, cancel := context.WithTimeout(context.WithValue(s.ctx, contextKey{}, dialed), time.Hour)
 			s.get(under(ctx))
 			cancel()
-			dialCtx := await(s.t, dialed, "the dial")
+			dialCtx := wait.Receive(s.t, dialed)
 			_, hasDeadline := dialCtx.Deadline()
 			s.note("deadline: %t, ended: %v", hasDeadline, dialCtx.Err())
 		},

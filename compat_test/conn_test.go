@@ -7,6 +7,7 @@ import (
 	"net/http/httptrace"
 	"testing"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -64,7 +65,7 @@ func cancelDial(s *session) {
 		case <-s.hung.Done():
 		}
 	})))
-	s.note("dial ended: %t", await(s.t, dialing, "the dial").Err() != nil)
+	s.note("dial ended: %t", wait.Receive(s.t, dialing).Err() != nil)
 	close(returned)
 }
 

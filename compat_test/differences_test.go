@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -155,7 +156,7 @@ func cancelBlockedUpload(s *session) {
 		cancel()
 	})
 	s.fetch(req)
-	if await(s.t, unblock, "the cancel").Stop() {
+	if wait.Receive(s.t, unblock).Stop() {
 		s.note("returned by itself")
 	} else {
 		s.note("had to unblock the body")

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -61,7 +62,7 @@ func postUnreadBody(s *session) {
 	data := strings.NewReader("abc")
 	body := s.counted(data)
 	s.fetch(s.request("POST", body, length(3), expectContinue))
-	await(s.t, body.closed, "the request body to be closed")
+	wait.Receive(s.t, body.closed)
 	s.note("body was read: %t", data.Len() < 3)
 }
 

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"hash/crc32"
 	"net/http"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 // scenario is one conversation, to be run through each transport. In its
@@ -92,8 +92,8 @@ const (
 )
 
 func (sc scenario) check(t *testing.T, l *link) {
-	if sc.earlyResponse && runtime.GOOS == "windows" {
-		t.Skip("Windows discards unread data on a reset, so an early response can be lost")
+	if sc.earlyResponse {
+		wiretest.SkipIfResetDiscardsData(t)
 	}
 	if l.hung.Load() {
 		t.Fatal("not run, because an earlier scenario hung on this link")

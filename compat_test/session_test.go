@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -118,12 +119,12 @@ func decorate(wrap func(*session, net.Conn) net.Conn) func(*session) {
 // conclude waits for every request body and connection to be closed.
 func (s *session) conclude(racy bool) transcript {
 	for _, b := range s.bodies {
-		await(s.t, b.closed, "the request body to be closed")
+		wait.Receive(s.t, b.closed)
 	}
 	s.transport.CloseIdleConnections()
 	peers := make([]*peer, s.dials.Load())
 	for i := range peers {
-		peers[i] = await(s.t, s.ended, "the connection to be closed")
+		peers[i] = wait.Receive(s.t, s.ended)
 	}
 	slices.SortFunc(peers, func(a, b *peer) int { return a.N - b.N })
 	for _, b := range s.bodies {
@@ -136,17 +137,7 @@ func (s *session) conclude(racy bool) transcript {
 	return slices.Concat(s.notes.read(), s.dialed.read(), s.writeEvents.read(), s.readEvents.read())
 }
 
-func await[T any](t *testing.T, event <-chan T, what string) (value T) {
-	t.Helper()
-	select {
-	case value = <-event:
-	case <-time.After(patience):
-		t.Fatalf("gave up waiting for %s", what)
-	}
-	return value
-}
-
-func (s *session) awaitServer()  { await(s.t, s.fromServer, "the server's signal") }
+func (s *session) awaitServer()  { wait.Receive(s.t, s.fromServer) }
 func (s *session) signalServer() { s.fromClient <- struct{}{} }
 
 // onServerSignal runs f on another goroutine, once the server signals.

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -75,13 +76,9 @@ func (e *endless) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 // thenSilence gives text in one read, and fails the test if more is awaited.
 func thenSilence(t *testing.T, text string) io.Reader {
-	return io.MultiReader(whole(text), readerFunc(func([]byte) (int, error) {
+	return io.MultiReader(whole(text), fakeio.ReaderFunc(func([]byte) (int, error) {
 		t.Error("waited for bytes that were not needed")
 		return 0, io.EOF
 	}))

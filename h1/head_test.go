@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 )
 
 var errWire = errors.New("the wire broke")
@@ -55,7 +56,7 @@ func TestReadErrorsComeBackUnchangedAndBeganTellsWhen(t *testing.T) {
 }
 
 func TestASourceThatGivesNothingIsBroken(t *testing.T) {
-	in := newReader(t, "GET", readerFunc(func([]byte) (int, error) { return 0, nil }))
+	in := newReader(t, "GET", fakeio.ReaderFunc(func([]byte) (int, error) { return 0, nil }))
 	if err := in.ReadHead(new(http.Response), nil); err != io.ErrNoProgress {
 		t.Errorf("got %v", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool/internal/scratch"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 )
 
 // arrivals is a source whose reads never span two pieces. It notes the size of the
@@ -70,7 +71,7 @@ func TestOnlyAQuietBodyOfUnknownLengthIsReadWithASmallBuffer(t *testing.T) {
 func TestABodyThatCameWithItsHeadStaysInItsBuffer(t *testing.T) {
 	wire := oneChunkReply("", 100)
 	var buffer []byte
-	in := atBody(t, readerFunc(func(p []byte) (int, error) {
+	in := atBody(t, fakeio.ReaderFunc(func(p []byte) (int, error) {
 		buffer = p
 		return copy(p, wire), nil
 	}))

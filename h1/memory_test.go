@@ -16,6 +16,7 @@ import (
 
 	"github.com/silkpool/silkpool/h1"
 	"github.com/silkpool/silkpool/internal/scratch"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 )
 
 // cost is the heap, in bytes, that one run of a function keeps alive and allocates.
@@ -208,7 +209,7 @@ func TestAReadThatWaitsOnAQuietStreamKeepsASmallBuffer(t *testing.T) {
 	out, _ := encoded(t, newRequest("GET"), h1.Options{})
 	waiting, end := make(chan struct{}, streams), make(chan struct{})
 	defer close(end)
-	silence := readerFunc(func([]byte) (int, error) {
+	silence := fakeio.ReaderFunc(func([]byte) (int, error) {
 		waiting <- struct{}{}
 		<-end
 		return 0, io.EOF

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool/h1"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 )
 
 // watchedBody counts its Closes.
@@ -41,10 +42,6 @@ func expecting(body io.Reader) *http.Request {
 	req.Header.Set("Expect", "100-continue")
 	return req
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 // isComplete reports whether a server would take wire for a whole request.
 func isComplete(wire string) bool {
@@ -113,7 +110,7 @@ func TestAnOverlongBodyIsCountedButNotSent(t *testing.T) {
 func TestAnEOFCausedByCloseBodyDoesNotEndTheRequest(t *testing.T) {
 	body := new(watchedBody)
 	out, head := encoded(t, upload(body, -1), h1.Options{})
-	body.Reader = readerFunc(func([]byte) (int, error) {
+	body.Reader = fakeio.ReaderFunc(func([]byte) (int, error) {
 		out.CloseBody()
 		return 0, io.EOF
 	})
@@ -131,7 +128,7 @@ func TestAWriteErrorComesBackUnchanged(t *testing.T) {
 		for failing := range c.writes {
 			body, left := &watchedBody{Reader: stream("data")}, failing
 			out, head := encoded(t, upload(body, c.length), h1.Options{})
-			err := out.Send(writerFunc(func(p []byte) (int, error) {
+			err := out.Send(fakeio.WriterFunc(func(p []byte) (int, error) {
 				left--
 				if left < 0 {
 					return 0, errWire
@@ -151,7 +148,7 @@ func TestEachReadIsWrittenAtOnceAndFinishingMarksTheLast(t *testing.T) {
 		-1: "2\r\nab\r\n|2\r\ncd\r\n|last 0\r\n\r\n|",
 	} {
 		parts := []string{"ab", "", "cd"}
-		out, head := encoded(t, upload(io.NopCloser(readerFunc(func(p []byte) (n int, err error) {
+		out, head := encoded(t, upload(io.NopCloser(fakeio.ReaderFunc(func(p []byte) (n int, err error) {
 			n, parts = copy(p, parts[0]), parts[1:]
 			if len(parts) == 0 {
 				err = io.EOF
@@ -159,7 +156,7 @@ func TestEachReadIsWrittenAtOnceAndFinishingMarksTheLast(t *testing.T) {
 			return n, err
 		})), length), h1.Options{})
 		var got string
-		err := out.Send(writerFunc(func(p []byte) (int, error) {
+		err := out.Send(fakeio.WriterFunc(func(p []byte) (int, error) {
 			if out.Finishing() {
 				got += "last "
 			}
@@ -184,7 +181,7 @@ func TestTrailersThatAreFilledInLateAreChecked(t *testing.T) {
 	} {
 		req := upload(nil, -1)
 		req.Trailer = http.Header{"Sum": nil}
-		req.Body = io.NopCloser(readerFunc(func([]byte) (int, error) {
+		req.Body = io.NopCloser(fakeio.ReaderFunc(func([]byte) (int, error) {
 			req.Trailer[c.name] = []string{c.value}
 			return 0, io.EOF
 		}))

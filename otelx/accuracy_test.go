@@ -13,6 +13,7 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/internal/test/testcert"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -138,7 +139,7 @@ func TestABodyDroppedAfterItsDeadlineIsALeak(t *testing.T) {
 	resp := r.do(request(ctx, "GET", server.URL, nil))
 	ctx.pass(t, r)
 	runtime.KeepAlive(resp)
-	eventually(t, "the leak is counted", func() bool { return r.series("silkpool.bodies.leaked", serverAttrs(server)).Value == 1 })
+	wait.UntilCollected(t, "the leak is counted", func() bool { return r.series("silkpool.bodies.leaked", serverAttrs(server)).Value == 1 })
 	r.wantValue("silkpool.connections.closed", attrs{"silkpool.close.reason": "timeout"}, 1)
 }
 
@@ -165,5 +166,5 @@ func (d deadline) Err() error {
 
 func (d deadline) pass(t *testing.T, r *fixture) {
 	close(d.passed)
-	eventually(t, "the connection's close is reported", func() bool { return r.collect()["silkpool.connections.closed"].Points != nil })
+	wait.UntilCollected(t, "the connection's close is reported", func() bool { return r.collect()["silkpool.connections.closed"].Points != nil })
 }

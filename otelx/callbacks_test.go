@@ -23,6 +23,7 @@ import (
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -72,9 +73,9 @@ func (p *fault) trigger(work func()) {
 		defer func() { recover() }()
 		work()
 	})
-	receive(p.t, "the faulty callback", p.triggered)
+	wait.Receive(p.t, p.triggered)
 	if p.how != "blocks" {
-		wait(p.t, "its caller", &p.callers)
+		wait.Group(p.t, &p.callers)
 	}
 }
 
@@ -85,7 +86,7 @@ func (p *fault) release() {
 	default:
 		close(p.unblock)
 	}
-	wait(p.t, "the faulty callback's caller", &p.callers)
+	wait.Group(p.t, &p.callers)
 }
 
 func (p *fault) ShouldSample(sdktrace.SamplingParameters) sdktrace.SamplingResult {
@@ -147,7 +148,7 @@ func TestACallbackOfARequestLosesNeitherItsSlotNorItsBodies(t *testing.T) {
 		r.open(server.URL).Body.Close()
 
 		p.release()
-		eventually(t, "the request body is closed once", func() bool { return upload.closes.Load() == 1 })
+		wait.UntilCollected(t, "the request body is closed once", func() bool { return upload.closes.Load() == 1 })
 		r.wantValue("http.client.active_requests", attrs{"http.request.method": "GET"}, 0)
 		if p.site != "sampler" && p.site != "OnStart" { // a fault in those leaves otelx without a span
 			r.wantValue("http.client.active_requests", attrs{"http.request.method": "PUT"}, 0)
@@ -169,7 +170,7 @@ func TestACallbackOfAConnectionLosesNoSlot(t *testing.T) {
 		})
 		p.release()
 		same(t, "slots", r.Counts().Total, 0)
-		eventually(t, "the request body is closed once", func() bool { return upload.closes.Load() == 1 })
+		wait.UntilCollected(t, "the request body is closed once", func() bool { return upload.closes.Load() == 1 })
 		r.wantValue("http.client.active_requests", nil, 0)
 		r.ended(1)
 	})
@@ -217,11 +218,11 @@ func TestACallbackOfADroppedBodyDoesNotStopTheReclaimingOfOthers(t *testing.T) {
 		server, _ := serveHeld(t)
 		r := p.fixture(t)
 		r.open(wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL)
-		eventually(t, "the fault is triggered", func() bool { return !p.armed.Load() })
+		wait.UntilCollected(t, "the fault is triggered", func() bool { return !p.armed.Load() })
 		r.open(server.URL)
-		eventually(t, "the next body is reclaimed", func() bool { return r.Stats().Leaked == 1 && r.Counts().Total == 0 })
+		wait.UntilCollected(t, "the next body is reclaimed", func() bool { return r.Stats().Leaked == 1 && r.Counts().Total == 0 })
 		p.release()
-		eventually(t, "both spans end", func() bool { return len(r.spans.GetSpans()) == 2 })
+		wait.UntilCollected(t, "both spans end", func() bool { return len(r.spans.GetSpans()) == 2 })
 	})
 }
 
@@ -251,9 +252,9 @@ func TestACallbackOfTheLastCountDoesNotHoldShutdown(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		r.Shutdown(ctx)
-		receive(t, "the last count", p.triggered)
+		wait.Receive(t, p.triggered)
 		p.release()
-		eventually(t, "the callback is gone", func() bool { return r.collect()["silkpool.connections.limit"].Points == nil })
+		wait.UntilCollected(t, "the callback is gone", func() bool { return r.collect()["silkpool.connections.limit"].Points == nil })
 	})
 }
 

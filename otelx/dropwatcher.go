@@ -27,8 +27,7 @@ func endIfWatched(watched *atomic.Pointer[call]) {
 // watchForDrop returns nil in a testing/synctest bubble. A cleanup runs outside every
 // bubble, where touching a span processor's channel would be fatal.
 func watchForDrop(c *call) *dropWatcher {
-	// Only a bubble's clock has no monotonic reading for Round to strip.
-	if c.began == c.began.Round(0) {
+	if task.InBubble() {
 		return nil
 	}
 	w := dropWatchers.Get().(*dropWatcher)

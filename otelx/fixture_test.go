@@ -7,10 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"runtime"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/attribute"
@@ -22,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -255,44 +253,11 @@ func same[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-// waitLimit ends a wait that would otherwise hang the test.
-const waitLimit = time.Minute
-
-func receive[T any](t *testing.T, what string, ch <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-ch:
-	case <-time.After(waitLimit):
-		t.Fatal("gave up waiting for " + what)
-	}
-	return value
-}
-
-func wait(t *testing.T, what string, group *sync.WaitGroup) {
-	t.Helper()
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
-	receive(t, what, done)
-}
-
 // limited returns the context of the test, with a deadline.
 func limited(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Limit)
 	t.Cleanup(cancel)
 	return ctx
-}
-
-// eventually polls, for work that signals nothing. It runs the garbage collector between polls.
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(waitLimit); !done(); runtime.GC() {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
-		}
-	}
 }
 
 // serverAttrs are what metrics say of a loopback server.

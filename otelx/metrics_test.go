@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -157,12 +158,12 @@ func TestADialIsCountedUntilItFails(t *testing.T) {
 	}})
 	var caller sync.WaitGroup
 	caller.Go(func() { r.Warm(limited(t), "https://[::1]", 1) })
-	receive(t, "the dial", dialing)
+	wait.Receive(t, dialing)
 	origin := attrs{"server.address": "::1", "server.port": "443", "url.scheme": "https"}
 	r.wantValue("silkpool.connections.opening", origin, 1)
 	r.wantOpen(origin, 0, 0)
 	close(fail)
-	wait(t, "Warm", &caller)
+	wait.Group(t, &caller)
 	r.wantValue("silkpool.connections.opening", origin, 0)
 	r.wantSamples("silkpool.connection.open.duration", origin.plus(attrs{"error.type": "timeout"}), 1)
 }
@@ -253,7 +254,7 @@ func TestCountsAreExactAfterConcurrentRequestsAndReaders(t *testing.T) {
 			}
 		})
 	}
-	wait(t, "the workers", &work)
+	wait.Group(t, &work)
 	r.wantOpen(serverAttrs(server), 0, float64(r.Counts().Idle))
 	r.wantValue("http.client.active_requests", nil, 0)
 	r.wantSamples("http.client.request.duration", nil, 200)
@@ -325,13 +326,13 @@ func TestEveryWayOfClosingUnregistersAndLeavesZeros(t *testing.T) {
 			s.wantOpen(attrs{}, 1, 0)
 			s.held.Body.Close()
 			s.wantOpen(attrs{}, 0, 0)
-			eventually(s.t, "the callback is gone", func() bool { return s.live() == 0 })
+			wait.UntilCollected(s.t, "the callback is gone", func() bool { return s.live() == 0 })
 		},
 		"Close of the wrapped Transport": func(s state) {
 			s.held.Body.Close()
 			s.base.Close()
 			s.wantOpen(attrs{}, 0, 0)
-			eventually(s.t, "the callback is gone", func() bool { return s.live() == 0 })
+			wait.UntilCollected(s.t, "the callback is gone", func() bool { return s.live() == 0 })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

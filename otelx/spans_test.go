@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -61,7 +61,7 @@ func TestTheTraceContextIsSentOnACopyOfTheRequest(t *testing.T) {
 	}
 	consume(resp)
 
-	span, sent := r.ended(1)[0], receive(t, "the request", received)
+	span, sent := r.ended(1)[0], wait.Receive(t, received)
 	same(t, "parent", span.Parent.SpanID(), parent.SpanContext().SpanID())
 	same(t, "traceparent", sent["Traceparent"],
 		[]string{fmt.Sprintf("00-%s-%s-%s", span.SpanContext.TraceID(), span.SpanContext.SpanID(), span.SpanContext.TraceFlags())})
@@ -104,16 +104,8 @@ func through(proxy string) silkpool.Config {
 }
 
 func TestThePeerOfAUnixSocketIsItsPath(t *testing.T) {
-	dir, err := os.MkdirTemp("", "otelx") // t.TempDir can be too long for a socket
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "s")
-	ln, err := net.Listen("unix", path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	ln := wiretest.ListenUnix(t)
+	path := ln.Addr().String()
 	wiretest.ServeOn(t, ln, nil, wiretest.Reply(wiretest.OK))
 	r := newFixture(t, silkpool.Config{UnixSockets: map[string]string{"daemon": path}})
 	r.get("http://daemon/")
@@ -298,7 +290,7 @@ func TestEveryFieldOfEveryPropagatorIsSent(t *testing.T) {
 	r, req := newFixture(t, silkpool.Config{}, otelx.WithPropagators(w3c)), request(w3c.Extract(t.Context(), incoming), "GET", server.URL, nil)
 	req.Header = http.Header{"Tracestate": {"stale"}, "Baggage": {"stale"}}
 	consume(r.do(req))
-	sent := receive(t, "the request", received)
+	sent := wait.Receive(t, received)
 	same(t, "fields", [][]string{sent["Tracestate"], sent["Baggage"]}, [][]string{{"a=b"}, {"c=d"}})
 	same(t, "trace", sent.Get("Traceparent")[:35], incoming["traceparent"][:35])
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -74,8 +75,8 @@ func TestACountedBodyIsReadThroughItsReadAndClosedOnce(t *testing.T) {
 		req := request(limited(t), "PUT", server.URL, body)
 		req.ContentLength = declared
 		consume(r.do(req))
-		same(t, "received", receive(t, "the request body", received), "HELLO")
-		eventually(t, "the body is closed once", func() bool { return body.closes.Load() == 1 })
+		same(t, "received", wait.Receive(t, received), "HELLO")
+		wait.UntilCollected(t, "the body is closed once", func() bool { return body.closes.Load() == 1 })
 		r.wantValue("http.client.request.body.size", nil, 5)
 	}
 }
@@ -91,6 +92,6 @@ func TestARefusedBodyIsClosedUnread(t *testing.T) {
 	r, body := newFixture(t, silkpool.Config{}), &upperCaseBody{Reader: strings.NewReader("hello")}
 	r.Close()
 	fetch(r.client, request(limited(t), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body))
-	eventually(t, "the body is closed once", func() bool { return body.closes.Load() == 1 })
+	wait.UntilCollected(t, "the body is closed once", func() bool { return body.closes.Load() == 1 })
 	same(t, "reads", body.reads.Load(), 0)
 }

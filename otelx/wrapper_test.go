@@ -21,6 +21,8 @@ import (
 
 	"github.com/silkpool/silkpool"
 	"github.com/silkpool/silkpool/drain"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -46,10 +48,10 @@ func TestPoolMethodsReachThePool(t *testing.T) {
 	r.get(server.URL)
 	r.client.CloseIdleConnections()
 	r.get(server.URL)
-	eventually(t, "Collect closes it", func() bool { return r.Collect() == 1 })
+	wait.UntilCollected(t, "Collect closes it", func() bool { return r.Collect() == 1 })
 	r.get(server.URL)
 	go r.Maintain(t.Context())
-	eventually(t, "Maintain closes it", func() bool { return r.Counts().Total == 0 })
+	wait.UntilCollected(t, "Maintain closes it", func() bool { return r.Counts().Total == 0 })
 	same(t, "closed", r.Stats().Closed, map[string]uint64{"pruned": 1, "expired": 2})
 }
 
@@ -108,7 +110,7 @@ func TestClosingUnderABlockedReadIsNoError(t *testing.T) {
 	if _, err := io.ReadAll(body); err == nil {
 		t.Error("the read was not interrupted")
 	}
-	eventually(t, "the span ends", func() bool { return len(r.spans.GetSpans()) > 0 })
+	wait.UntilCollected(t, "the span ends", func() bool { return len(r.spans.GetSpans()) > 0 })
 	same(t, "status", r.ended(1)[0].Status.Code, codes.Unset)
 }
 
@@ -130,13 +132,13 @@ func TestADroppedBodyIsReclaimedAndEndsItsSpan(t *testing.T) {
 		resp := r.open(server.URL)
 		dropped := time.Now()
 		runtime.KeepAlive(resp)
-		eventually(t, "the body is collected", func() bool { return len(r.spans.GetSpans()) > 0 && r.Counts().Leased == 0 })
+		wait.UntilCollected(t, "the body is collected", func() bool { return len(r.spans.GetSpans()) > 0 && r.Counts().Leased == 0 })
 
 		span := r.ended(1)[0]
 		same(t, "dropped", attrsOf(span.Attributes)["silkpool.body.dropped"], "true")
 		same(t, "the span waited for the collector", span.EndTime.After(dropped), false)
 		r.wantValue("http.client.active_requests", nil, 0)
-		eventually(t, "the leak is counted", func() bool { return r.series("silkpool.bodies.leaked", nil).Value == float64(leaks) })
+		wait.UntilCollected(t, "the leak is counted", func() bool { return r.series("silkpool.bodies.leaked", nil).Value == float64(leaks) })
 	}
 }
 
@@ -227,7 +229,7 @@ func TestCancellingADrainIsNoError(t *testing.T) {
 	resp.Body = struct {
 		io.Reader
 		io.Closer
-	}{readerFunc(func(p []byte) (int, error) {
+	}{fakeio.ReaderFunc(func(p []byte) (int, error) {
 		defer cancel()
 		return body.Read(p)
 	}), body}
@@ -237,17 +239,13 @@ func TestCancellingADrainIsNoError(t *testing.T) {
 	same(t, "status", r.ended(1)[0].Status.Code, codes.Unset)
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 func TestTrailersPassBothWaysAndAStreamedUploadIsCounted(t *testing.T) {
 	server := wiretest.Serve(t, func(c *wiretest.Conn) {
 		sum := c.Request().Trailer.Get("Sum")
 		c.Send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nEcho: " + sum + "\r\n\r\n")
 	})
 	trailer := http.Header{"Sum": nil}
-	atEnd := readerFunc(func([]byte) (int, error) {
+	atEnd := fakeio.ReaderFunc(func([]byte) (int, error) {
 		trailer.Set("Sum", "42")
 		return 0, io.EOF
 	})

@@ -8,19 +8,10 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/fakeio"
 	"github.com/silkpool/silkpool/pool"
 	"github.com/silkpool/silkpool/silkpooltest"
 )
-
-type countedBody struct {
-	io.Reader
-	closes int
-}
-
-func (b *countedBody) Close() error {
-	b.closes++
-	return nil
-}
 
 func TestEachFailureFillsInEveryReceiptAndClosesTheBody(t *testing.T) {
 	type answers struct{ notSent, unprocessed, reused bool }
@@ -36,7 +27,7 @@ func TestEachFailureFillsInEveryReceiptAndClosesTheBody(t *testing.T) {
 		for _, redirect := range []*http.Response{nil, {}} {
 			ctx, outer := silkpool.WithReceipt(t.Context())
 			ctx, inner := silkpool.WithReceipt(ctx)
-			body := new(countedBody)
+			body := new(fakeio.CountedBody)
 			req, _ := http.NewRequestWithContext(ctx, "POST", "https://pay.test", body)
 			req.Response = redirect
 			want := c.want
@@ -46,8 +37,8 @@ func TestEachFailureFillsInEveryReceiptAndClosesTheBody(t *testing.T) {
 
 			err := c.fail(req)
 			_, isNetError := err.(net.Error)
-			if !errors.Is(err, c.is) || errors.Is(err, io.EOF) != want.reused || !isNetError || body.closes != 1 {
-				t.Errorf("%s: %v, with the body closed %d times", name, err, body.closes)
+			if !errors.Is(err, c.is) || errors.Is(err, io.EOF) != want.reused || !isNetError || body.Closes.Load() != 1 {
+				t.Errorf("%s: %v, with the body closed %d times", name, err, body.Closes.Load())
 			}
 			for _, r := range []*silkpool.Receipt{inner, outer} {
 				if got := (answers{r.NotSent(), r.Unprocessed(), r.Reused()}); got != want {

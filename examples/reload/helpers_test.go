@@ -30,17 +30,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// receive fails the test if nothing comes.
-func receive[T any](t *testing.T, ch <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-ch:
-	case <-time.After(requestTimeout):
-		t.Fatal("gave up waiting")
-	}
-	return value
-}
-
 // authority is a CA and one certificate that it has signed. That certificate has
 // the CA's name, and is valid for a client and for a server on loopback.
 type authority struct {

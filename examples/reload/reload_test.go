@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 func TestAFailedReloadKeepsTheOldConfig(t *testing.T) {
@@ -154,7 +155,7 @@ func TestARotationInThreeStepsFailsNoRequest(t *testing.T) {
 			})
 		}
 		for range limit {
-			receive(t, started)
+			wait.Receive(t, started)
 		}
 		change()
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 // logLines passes on each line that a logger writes.
@@ -43,7 +45,7 @@ func TestSIGHUPReloadsWhileARequestIsInFlight(t *testing.T) {
 	})
 	wantLog := func(want string) {
 		t.Helper()
-		if line := receive(t, lines); !strings.Contains(line, want) {
+		if line := wait.Receive(t, lines); !strings.Contains(line, want) {
 			t.Fatalf("logged %q, want %q", line, want)
 		}
 	}
@@ -54,7 +56,7 @@ func TestSIGHUPReloadsWhileARequestIsInFlight(t *testing.T) {
 		}
 	}
 	wantLog("started, with a limit of 1")
-	receive(t, arrived)
+	wait.Receive(t, arrived)
 
 	writeFile(t, dir, "client.crt", newCA.certPEM()) // without its key
 	sendSIGHUP()

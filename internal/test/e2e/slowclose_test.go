@@ -102,11 +102,11 @@ func TestClosesThatBlockRunSideBySide(t *testing.T) {
 
 func TestCloseAwaitsACloseThatIsUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := slowCloseDialer{slowness: 50}
-		tr := newTransport(t, silkpool.Config{DialContext: g.dial})
+		d := slowCloseDialer{closeTime: 50 * time.Millisecond}
+		tr := newTransport(t, silkpool.Config{DialContext: d.dial})
 		getOK(t, tr, origin+"/last")
 		tr.Close()
-		if g.closes != 1 {
+		if d.seen().closes != 1 {
 			t.Error("Close returned first")
 		}
 	})

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 const (
@@ -25,15 +27,6 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func await(t *testing.T, event <-chan struct{}, what string) {
-	t.Helper()
-	select {
-	case <-event:
-	case <-time.After(patience):
-		t.Fatalf("gave up waiting for %s", what)
 	}
 }
 
@@ -109,7 +102,7 @@ func TestAHeldCloseArrivesOnlyOnceTheClientSends(t *testing.T) {
 	client, server := connect(t, link)
 	held := link.Hold()
 	server.Close()
-	await(t, held, "the close to be held")
+	wait.Receive(t, held)
 	expectSilence(t, client)
 	_, err := client.Write([]byte{1})
 	check(t, err)
@@ -127,7 +120,7 @@ func TestARetransmissionDoesNotEndAHold(t *testing.T) {
 	awaitRetransmission(t, client)
 	link.Lose(nil)
 	server.Close()
-	await(t, held, "the close to be held")
+	wait.Receive(t, held)
 	expectSilence(t, client)
 }
 
