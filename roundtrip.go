@@ -128,7 +128,8 @@ func (r *request) fail(err error, wantProof bool) error {
 func (r *request) done(req *http.Request, delivered bool, tracker *receipt.Tracker) {
 	defer tracker.Return(req, receipt.Outcome{Wrote: r.exchange.Wrote(), Unprocessed: r.lease.Unprocessed(), Reused: r.lease.Reused()})
 	if r.call.RoundTripDone(delivered) {
-		r.lease, r.exchange = conns.Lease{}, exchange.Exchange{}
+		r.lease = conns.Lease{}
+		r.exchange.Reset()
 		requests.Put(r)
 	}
 }

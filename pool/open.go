@@ -22,7 +22,7 @@ type attempt[R any] struct {
 	expiry  *time.Timer // nil without a timeout
 
 	results  chan opened[R]
-	left     chan struct{} // holds a token once a caller has abandoned it
+	left     chan struct{} // holds a token once a caller has abandoned it; nil without adopt
 	returned chan struct{} // closed once its result has been taken or closed
 }
 
@@ -89,7 +89,10 @@ func (l *Lease[K, R]) newAttempt(ctx context.Context) *attempt[R] {
 	p := l.pool
 	a := &attempt[R]{
 		slot: l.slot, adopt: l.cfg.Adopt, began: p.now(), timeout: l.cfg.OpenTimeout,
-		results: make(chan opened[R]), left: make(chan struct{}, 1), returned: make(chan struct{}),
+		results: make(chan opened[R]), returned: make(chan struct{}),
+	}
+	if a.adopt != nil {
+		a.left = make(chan struct{}, 1)
 	}
 	a.owner, _ = ctx.(poolctx.Opening)
 	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))

@@ -16,24 +16,26 @@ import (
 // FinishOpenings it outlives its request, so it must not point to a Lease or a Call.
 type opening struct {
 	context.Context
-	set     *Set
-	opts    *Options
-	origin  dial.Origin
-	attempt *dial.Attempt
-	began   time.Time
-
-	connected, reported atomic.Bool
+	set      *Set
+	opts     *Options
+	origin   dial.Origin
+	attempt  dial.Attempt
+	began    time.Time
+	reported atomic.Bool
 }
 
 // open fills the reserved slot. If it fails, the slot is free.
 func (l *Lease) open() error {
 	ctx, done := l.call.OpenContext()
 	defer done()
-	defer l.set.trackOpening(l.call)()
+	l.set.trackOpening(l.call)
+	defer l.set.untrackOpening(l.call)
 	l.obeyShutdown()
 
-	o := &opening{Context: ctx, set: l.set, opts: l.Options, origin: l.To.Key.Origin, began: time.Now()}
-	o.attempt = l.Options.Router.NewAttempt(l.To, func() { o.connected.Store(true) })
+	o := &opening{
+		Context: ctx, set: l.set, opts: l.Options, origin: l.To.Key.Origin,
+		attempt: l.Options.Router.NewAttempt(l.To), began: time.Now(),
+	}
 	err := l.pooled.Open(o, o.connect)
 	if err != nil && ctx.Err() != nil {
 		o.attempt.GiveUp(ctx.Err() == context.DeadlineExceeded || err == context.DeadlineExceeded)
@@ -73,7 +75,7 @@ func (o *opening) Ended(err error) {
 // it returns as soon as that is closed. A dial that does not return is taken to be
 // stuck, with no socket connected.
 func (o *opening) AwaitClose(returned <-chan struct{}) {
-	if !task.Await(returned, nil, task.ShortWait) && o.connected.Load() {
+	if !task.Await(returned, nil, task.ShortWait) && o.attempt.Connected() {
 		task.Await(returned, nil, o.set.closeTimeLeft())
 	}
 }

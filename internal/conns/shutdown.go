@@ -101,16 +101,17 @@ func (s *Set) Shutdown(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// trackOpening lets Shutdown find a call that has no connection yet, until untrack is called.
-func (s *Set) trackOpening(c *call.Call) (untrack func()) {
+// trackOpening lets Shutdown find a call that has no connection yet.
+func (s *Set) trackOpening(c *call.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.opening[c] = struct{}{}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.opening, c)
-	}
+}
+
+func (s *Set) untrackOpening(c *call.Call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.opening, c)
 }
 
 // eachCall visits the calls that hold a slot. Any that it misses will see s.shutdownExpired.

@@ -35,22 +35,24 @@ type Link struct {
 // Attempt opens one connection. It dials the first hop, which is the proxy if
 // there is one and otherwise the origin, and then makes the handshakes.
 type Attempt struct {
-	router    *Router
-	to        Target
-	connected func()
-	pending   pendingAddrs
+	router  *Router
+	to      Target
+	pending pendingAddrs
 
 	link         Link                    // filled in step by step
 	abort        context.CancelCauseFunc // makes Connect stop waiting for the handshakes
-	inTLS        atomic.Bool             // a TLS handshake has begun; whoever clears this calls TLSHandshakeDone
-	reachedProxy atomic.Bool             // the proxy is connected, with its TLS if it has any
+	connected    atomic.Bool
+	inTLS        atomic.Bool // a TLS handshake has begun; whoever clears this calls TLSHandshakeDone
+	reachedProxy atomic.Bool // the proxy is connected, with its TLS if it has any
 }
 
-// NewAttempt prepares to connect to a target of this Router. Connect calls
-// connected as soon as the first hop's dial has returned a connection.
-func (r *Router) NewAttempt(to Target, connected func()) *Attempt {
-	return &Attempt{router: r, to: to, connected: connected, pending: pendingAddrs{history: r.cfg.History}}
+// NewAttempt prepares to connect to a target of this Router.
+func (r *Router) NewAttempt(to Target) Attempt {
+	return Attempt{router: r, to: to, pending: pendingAddrs{history: r.cfg.History}}
 }
+
+// Connected reports whether the first hop's dial has returned a connection.
+func (a *Attempt) Connected() bool { return a.connected.Load() }
 
 // Connect opens the connection. It may be called once.
 //
@@ -70,7 +72,7 @@ func (a *Attempt) Connect(ctx context.Context) (Link, error) {
 	if err := a.dial(ctx); err != nil {
 		return Link{}, a.failed(ctx, withALPNHint(err))
 	}
-	a.connected()
+	a.connected.Store(true)
 	if a.needsHandshakes() {
 		if err := a.handshakes(ctx); err != nil {
 			return Link{}, a.failed(ctx, err)

@@ -46,7 +46,8 @@ func route(t testing.TB, r *Router, url string) Target {
 func connect(ctx context.Context, r *Router, to Target) (Link, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait.Limit)
 	defer cancel()
-	return r.NewAttempt(to, func() {}).Connect(ctx)
+	attempt := r.NewAttempt(to)
+	return attempt.Connect(ctx)
 }
 
 // visit opens a connection and makes one request on it, which also takes in

@@ -110,7 +110,7 @@ func TestOnlyTheFirstHopsOwnFailuresAreNoted(t *testing.T) {
 	} {
 		c.opts.History = new(History)
 		r := NewRouter(c.opts)
-		attempt := r.NewAttempt(route(t, r, c.url), func() {})
+		attempt := r.NewAttempt(route(t, r, c.url))
 		ctx, cancel := context.WithTimeout(t.Context(), wait.Limit)
 		_, err := attempt.Connect(ctx)
 		cancel()
@@ -127,8 +127,7 @@ func TestSuccessClearsAFailure(t *testing.T) {
 	addr, h := netip.MustParseAddrPort(server.Addr), new(History)
 	h.NoteFailure(addr)
 	r := NewRouter(Options{History: h, TLSClientConfig: testcert.Client()})
-	var connects int
-	attempt := r.NewAttempt(route(t, r, server.URL), func() { connects++ })
+	attempt := r.NewAttempt(route(t, r, server.URL))
 	ctx, cancel := context.WithTimeout(t.Context(), wait.Limit)
 	defer cancel()
 	link, err := attempt.Connect(ctx)
@@ -137,8 +136,8 @@ func TestSuccessClearsAFailure(t *testing.T) {
 	}
 	link.Conn.Close()
 	attempt.GiveUp(true)
-	if link.Addr != addr || connects != 1 || failedPorts(h) != "" {
-		t.Errorf("Addr %v, %d calls of connected, failures %q", link.Addr, connects, failedPorts(h))
+	if link.Addr != addr || !attempt.Connected() || failedPorts(h) != "" {
+		t.Errorf("Addr %v, connected %t, failures %q", link.Addr, attempt.Connected(), failedPorts(h))
 	}
 }
 
@@ -159,7 +158,7 @@ func TestATimeoutIsNotedBeforeOrAfterConnectReturns(t *testing.T) {
 				}
 				return nil
 			}}})
-			attempt := r.NewAttempt(route(t, r, "https://"+server.Addr), func() {})
+			attempt := r.NewAttempt(route(t, r, "https://"+server.Addr))
 			ctx, cancel := context.WithCancel(t.Context())
 			running := task.Go(func() error { _, err := attempt.Connect(ctx); return err })
 			wait.Receive(t, reached)
@@ -180,7 +179,7 @@ func TestATimeoutIsNotedBeforeOrAfterConnectReturns(t *testing.T) {
 func TestACancelIsNotedOnlyAfter250ms(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := new(History)
-		attempt := NewRouter(Options{History: h}).NewAttempt(Target{}, nil)
+		attempt := NewRouter(Options{History: h}).NewAttempt(Target{})
 		attempt.pending.add(loopback(1))
 		time.Sleep(time.Millisecond)
 		attempt.pending.add(loopback(2))

@@ -297,7 +297,8 @@ func TestAFailedConnectWaitsForCloseASecondAtMost(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			deadline, _ := ctx.Deadline()
-			_, err := r.NewAttempt(route(t, r, "https://origin.test"), func() {}).Connect(ctx)
+			attempt := r.NewAttempt(route(t, r, "https://origin.test"))
+			_, err := attempt.Connect(ctx)
 			took := time.Since(deadline)
 			time.Sleep(2 * time.Hour)
 			if err != context.DeadlineExceeded || took != want || closes.Load() != 1 {

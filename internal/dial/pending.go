@@ -20,7 +20,8 @@ type pendingAddrs struct {
 	history *History
 
 	mu    sync.Mutex
-	addrs []pendingAddr // oldest first
+	addrs []pendingAddr  // oldest first
+	first [1]pendingAddr // backs addrs while there is only one
 }
 
 type pendingAddr struct {
@@ -32,6 +33,9 @@ type pendingAddr struct {
 func (p *pendingAddrs) add(addr netip.AddrPort) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.addrs == nil {
+		p.addrs = p.first[:0]
+	}
 	p.addrs = append(p.addrs, pendingAddr{addr: addr, began: time.Now()})
 }
 

@@ -38,7 +38,7 @@ type Exchange struct {
 	sock *socket.Conn
 
 	out      h1.Request
-	outTrace *httptrace.ClientTrace // what out calls
+	outTrace *httptrace.ClientTrace // what out calls if there is a WroteRequest hook: a copy, which encode changes
 	buf      *scratch.Buffer        // backs encoded
 	encoded  []byte
 	wrote    bool // a write of the request was attempted
@@ -54,9 +54,14 @@ type Exchange struct {
 // Prepare does all that can fail without a connection. If the request goes to a
 // forward proxy, proxyAuth is its Proxy-Authorization.
 func (x *Exchange) Prepare(c *call.Call, req *http.Request, opts *Options, proxyAuth string, forward bool) error {
-	x.call, x.req, x.opts, x.outTrace = c, req, opts, c.Trace
-	if c.Trace != nil && c.Trace.WroteRequest != nil {
-		x.outTrace = new(*c.Trace) // encode changes it
+	x.call, x.req, x.opts = c, req, opts
+	trace := c.Trace
+	if x.tracesWroteRequest() {
+		if x.outTrace == nil {
+			x.outTrace = new(httptrace.ClientTrace)
+		}
+		*x.outTrace = *trace
+		trace = x.outTrace
 	}
 	c.SetSender(&x.out)
 	return x.out.Prepare(req, h1.Options{
@@ -64,8 +69,20 @@ func (x *Exchange) Prepare(c *call.Call, req *http.Request, opts *Options, proxy
 		OfferGzip:       !opts.DisableCompression,
 		Close:           opts.DisableKeepAlives,
 		ContinueTimeout: opts.ExpectContinueTimeout,
-		Trace:           x.outTrace,
+		Trace:           trace,
 	})
+}
+
+func (x *Exchange) tracesWroteRequest() bool {
+	return x.call.Trace != nil && x.call.Trace.WroteRequest != nil
+}
+
+// Reset empties x for another request. It keeps what that would have to allocate.
+func (x *Exchange) Reset() {
+	if x.outTrace != nil {
+		*x.outTrace = httptrace.ClientTrace{}
+	}
+	*x = Exchange{outTrace: x.outTrace, stall: stall{onTimer: x.stall.onTimer}}
 }
 
 // Wrote reports whether a write of the request was attempted.
@@ -118,7 +135,7 @@ const netHTTPWriteBuffer = 4 << 10
 // For a larger request the hook must follow the write, and be given its error.
 func (x *Exchange) encode() (err error) {
 	x.buf = scratch.Get()
-	hooked := x.outTrace != x.call.Trace
+	hooked := x.tracesWroteRequest()
 	if hooked {
 		x.outTrace.WroteRequest = nil
 	}

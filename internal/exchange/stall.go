@@ -32,7 +32,8 @@ const (
 // stall ends an exchange that waits for a peer with no byte moving: under
 // StallTimeout, and after a failed write. Until it is enabled it does nothing.
 type stall struct {
-	x *Exchange // nil until enabled, which is before any other goroutine has x
+	x       *Exchange // nil until enabled, which is before any other goroutine has x
+	onTimer func()    // the method value of check
 
 	mu        sync.Mutex
 	sock      *socket.Conn
@@ -117,8 +118,11 @@ func (s *stall) restart() {
 }
 
 func (s *stall) setTimer(d time.Duration) {
+	if s.onTimer == nil {
+		s.onTimer = s.check
+	}
 	s.timerSet = true
-	s.x.call.SetTimer(call.StallTimer, max(d, 1), s.check)
+	s.x.call.SetTimer(call.StallTimer, max(d, 1), s.onTimer)
 }
 
 func (s *stall) check() {
