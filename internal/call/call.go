@@ -92,8 +92,9 @@ func (c *Call) Begin(req *http.Request) {
 	}
 }
 
-// OpenContext returns the context for opening a connection, which also ends with the call.
-func (c *Call) OpenContext() (ctx context.Context, done func()) {
+// BeginOpen returns the context for opening a connection. That context ends with
+// the call, or at EndOpen.
+func (c *Call) BeginOpen() context.Context {
 	ctx, cancel := context.WithCancelCause(c.Context)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -102,12 +103,15 @@ func (c *Call) OpenContext() (ctx context.Context, done func()) {
 		cancel(c.cause)
 	}
 	c.watchRequestCancel()
-	return ctx, func() {
-		cancel(nil)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.stopOpening = nil // a long stream need not keep it
-	}
+	return ctx
+}
+
+// EndOpen must follow each BeginOpen.
+func (c *Call) EndOpen() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stopOpening(nil)
+	c.stopOpening = nil // a long stream need not keep it
 }
 
 // SetLease makes the end of the call release l. From now on, the end of the context

@@ -65,7 +65,7 @@ func begin(t *testing.T, reach state) *fixture {
 	//lint:ignore SA1019 it is one of the ways to end
 	f.Begin((&http.Request{Body: &f.body, Cancel: f.cancelChannel}).WithContext(ctx))
 	t.Cleanup(func() { f.Abort(Failed, errMine) })
-	f.opening, _ = f.OpenContext()
+	f.opening = f.BeginOpen()
 	for _, step := range []func(){
 		func() { f.SetLease(&f.fake) },
 		func() { f.BeginWrite() },

@@ -26,8 +26,8 @@ type opening struct {
 
 // open fills the reserved slot. If it fails, the slot is free.
 func (l *Lease) open() error {
-	ctx, done := l.call.OpenContext()
-	defer done()
+	ctx := l.call.BeginOpen()
+	defer l.call.EndOpen()
 	l.set.trackOpening(l.call)
 	defer l.set.untrackOpening(l.call)
 	l.obeyShutdown()

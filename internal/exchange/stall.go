@@ -8,6 +8,7 @@ import (
 	"github.com/silkpool/silkpool/internal/call"
 	"github.com/silkpool/silkpool/internal/httperr"
 	"github.com/silkpool/silkpool/internal/socket"
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 const (
@@ -41,7 +42,7 @@ type stall struct {
 	failure   *httperr.ConnError // of a write
 	progress  socket.Progress
 	silence   time.Duration // how long nothing had moved at lastCheck
-	lastCheck time.Time
+	lastCheck time.Duration // by task.Clock
 	timerSet  bool
 	unacked   bool // at the last check, the peer had yet to acknowledge part of the request
 }
@@ -110,7 +111,7 @@ func (s *stall) restart() {
 	if limit == 0 {
 		return
 	}
-	s.silence, s.lastCheck = 0, time.Now()
+	s.silence, s.lastCheck = 0, task.Clock()
 	s.progress.Read, s.progress.Written = s.sock.Counted()
 	if !s.timerSet {
 		s.setTimer(limit / stallChecks)
@@ -148,9 +149,9 @@ func (s *stall) stalled() error {
 	if limit == 0 {
 		return nil
 	}
-	interval, now := limit/stallChecks, time.Now()
+	interval, now := limit/stallChecks, task.Clock()
 	// A check that comes late means that this process was paused, which is not the peer's silence.
-	s.silence += min(now.Sub(s.lastCheck), max(2*interval, 1))
+	s.silence += min(now-s.lastCheck, max(2*interval, 1))
 	s.lastCheck = now
 	progress, readable := s.sock.Progress()
 	if readable || s.movedTo(progress) {

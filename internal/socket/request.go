@@ -3,6 +3,8 @@ package socket
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/silkpool/silkpool/internal/task"
 )
 
 // ackMargin is added to twice the round trip, to give the time within which the
@@ -11,17 +13,17 @@ const ackMargin = 50 * time.Millisecond
 
 // request is what the connection knows of the request that it carries.
 type request struct {
-	began      time.Time
-	firstWrite atomic.Int64 // how long after began a wrapper's first Write returned
-	offset     int64        // wire.written before its first byte
-	written    atomic.Int64 // above TLS, by the writes that have returned
+	began      time.Duration // by task.Clock
+	firstWrite atomic.Int64  // how long after began a wrapper's first Write returned
+	offset     int64         // wire.written before its first byte
+	written    atomic.Int64  // above TLS, by the writes that have returned
 	attempted  atomic.Bool
 	writing    atomic.Bool
 }
 
 // BeginRequest notes that the next byte to be written is a request's first.
 func (s *Conn) BeginRequest() {
-	s.request.began = time.Now()
+	s.request.began = task.Clock()
 	s.request.written.Store(0)
 	s.request.firstWrite.Store(0)
 	s.request.attempted.Store(false)
@@ -41,7 +43,7 @@ func (s *Conn) beginWrite() bool {
 func (s *Conn) endWrite(written int64) {
 	total := s.request.written.Add(written)
 	if s.wrapped && total == written {
-		s.request.firstWrite.Store(int64(time.Since(s.request.began))) // it may have held the bytes back
+		s.request.firstWrite.Store(int64(task.Clock() - s.request.began)) // it may have held the bytes back
 	}
 	s.request.writing.Store(false)
 }
@@ -59,7 +61,7 @@ func (s *Conn) CloseUnanswered() (peerSilent bool) {
 		return false
 	}
 	writing, written := s.request.writing.Load(), s.request.written.Load()
-	age := time.Since(s.request.began) - time.Duration(s.request.firstWrite.Load())
+	age := task.Clock() - s.request.began - time.Duration(s.request.firstWrite.Load())
 	s.raw.Control(func(fd uintptr) {
 		unacked, known := unacknowledged(fd)
 		peerSilent = unacked > 0 && int64(unacked) >= written && isOverdue(fd, age, writing)

@@ -2,7 +2,6 @@ package task
 
 import (
 	"runtime"
-	"time"
 )
 
 // OnDrop is runtime.AddCleanup for a cleanup that may run the caller's code. It
@@ -23,10 +22,3 @@ type dropped[S any] struct {
 }
 
 func (d dropped[S]) start() { go d.cleanup(d.arg) }
-
-// InBubble reports whether the caller runs in a testing/synctest bubble. Only a
-// bubble's clock has no monotonic reading.
-func InBubble() bool {
-	now := time.Now()
-	return now == now.Round(0)
-}
