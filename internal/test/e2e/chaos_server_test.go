@@ -170,11 +170,22 @@ func answer(c *wiretest.Conn, p chaosPlan, upload io.Reader) bool {
 func (r *chaosRun) silence(c net.Conn) (resume func()) {
 	found, _ := r.serverEnds.Load(flow{c.LocalAddr().String(), c.RemoteAddr().String()})
 	serverEnd, ok := found.(*net.TCPConn)
-	if !ok || wiretest.Silence(serverEnd) != nil {
+	if !ok {
+		return nil
+	}
+	// The server may close its descriptor at any moment. Without a second one, that socket
+	// would stay silent, and drop the SYN of a later connection from the same port.
+	duplicate, err := serverEnd.File()
+	if err != nil {
+		return nil
+	}
+	if err := wiretest.Silence(duplicate); err != nil {
+		duplicate.Close()
 		return nil
 	}
 	return func() {
-		wiretest.Resume(serverEnd)
+		defer duplicate.Close()
+		wiretest.Resume(duplicate)
 		serverEnd.CloseWrite() // a client socket that is gone answers with a reset
 	}
 }
