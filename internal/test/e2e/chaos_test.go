@@ -329,13 +329,13 @@ func (r *chaosRun) consume(p chaosPlan, resp *http.Response) error {
 	case closeDuringRead:
 		go resp.Body.Close()
 	}
+	// Reading to the end frees the slot too, but only Close stops the Client's timer.
+	if p.id%2 == 0 || p.action != readToEnd {
+		defer resp.Body.Close() // a hook may panic or exit in Read
+	}
 	got, err := io.ReadAll(resp.Body)
 	if want := p.payload(); !strings.HasPrefix(want, string(got)) || err == nil && len(got) != len(want) {
 		r.t.Errorf("%+v got the body %.40q of %d bytes, and %v", p, got, len(got), err)
-	}
-	// Reading to the end frees the slot too, but only Close stops the Client's timer.
-	if p.id%2 == 0 || p.action != readToEnd {
-		resp.Body.Close()
 	}
 	return err
 }
