@@ -126,7 +126,8 @@ func (r *request) fail(err error, wantProof bool) error {
 
 // done closes the request's body if RoundTrip has failed, and fills in the Receipts.
 func (r *request) done(req *http.Request, delivered bool, tracker *receipt.Tracker) {
-	defer tracker.Return(req, receipt.Outcome{Wrote: r.exchange.Wrote(), Unprocessed: r.lease.Unprocessed(), Reused: r.lease.Reused()})
+	wrote := r.exchange.Wrote() && !r.lease.Unwritten()
+	defer tracker.Return(req, receipt.Outcome{Wrote: wrote, Unprocessed: r.lease.Unprocessed(), Reused: r.lease.Reused()})
 	if r.call.RoundTripDone(delivered) {
 		r.lease = conns.Lease{}
 		r.exchange.Reset()

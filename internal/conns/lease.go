@@ -3,6 +3,7 @@ package conns
 import (
 	"net/http"
 	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/call"
@@ -37,6 +38,7 @@ type Lease struct {
 	// Release sets these.
 	putIdleTried bool
 	putIdleErr   pool.Reason
+	unwritten    atomic.Bool // a RoundTrip that panics may ask before Release has finished
 	unprocessed  bool
 	leaked       bool
 }
@@ -129,6 +131,9 @@ func (l *Lease) Reused() bool { return l.conn != nil && l.pooled.Reused }
 // MayNeedH2 reports whether this is the first request to a server that showed
 // signs of speaking only HTTP/2.
 func (l *Lease) MayNeedH2() bool { return l.first && l.conn.link.MayNeedH2 }
+
+// Unwritten reports whether the connection was closed before the upload's first write.
+func (l *Lease) Unwritten() bool { return l.unwritten.Load() }
 
 // Unprocessed reports whether the call has ended with the proof that its Ending asked for.
 func (l *Lease) Unprocessed() bool { return l.unprocessed }

@@ -76,7 +76,8 @@ func (l *Lease) closeUnanswered(e call.Ending) h1.Reason {
 	if ofConn && e.WantProof {
 		l.unprocessed = l.proveUnprocessed(failure)
 	}
-	peerSilent := c.sock.CloseUnanswered()
+	attempted, peerSilent := c.sock.CloseUnanswered()
+	l.unwritten.Store(!attempted)
 	switch {
 	case ofConn && failure.HungUp():
 		if l.pooled.Reused {

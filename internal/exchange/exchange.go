@@ -85,7 +85,7 @@ func (x *Exchange) Reset() {
 	*x = Exchange{outTrace: x.outTrace, stall: stall{onTimer: x.stall.onTimer}}
 }
 
-// Wrote reports whether a write of the request was attempted.
+// Wrote reports whether a write of the request was attempted, or its upload was started.
 func (x *Exchange) Wrote() bool { return x.wrote }
 
 // Send writes the request, or starts its upload. After ErrStale it may be called

@@ -52,13 +52,14 @@ func (s *Conn) endWrite(written int64) {
 // ordinary close the kernel would go on retransmitting that request for minutes, so
 // this discards whatever the peer has not acknowledged.
 //
-// It reports whether the peer was silent: it had time to acknowledge the request,
-// and acknowledged none of it.
-func (s *Conn) CloseUnanswered() (peerSilent bool) {
+// attempted is false if no write of the request had begun, and none can now. peerSilent
+// means that the peer had time to acknowledge the request, and acknowledged none of it.
+func (s *Conn) CloseUnanswered() (attempted, peerSilent bool) {
 	s.markClosed()
 	defer s.CloseNow()
-	if s.raw == nil || !s.request.attempted.Load() {
-		return false
+	attempted = s.request.attempted.Load()
+	if !attempted || s.raw == nil {
+		return attempted, false
 	}
 	writing, written := s.request.writing.Load(), s.request.written.Load()
 	age := task.Clock() - s.request.began - time.Duration(s.request.firstWrite.Load())
@@ -69,7 +70,7 @@ func (s *Conn) CloseUnanswered() (peerSilent bool) {
 			discardOnClose(fd)
 		}
 	})
-	return peerSilent
+	return true, peerSilent
 }
 
 // Unacknowledged reports whether TCP shows bytes that the peer has yet to acknowledge.

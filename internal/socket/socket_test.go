@@ -88,3 +88,26 @@ func TestOnlyTLS13IsTrustedToHoldNothingAfterOneRecord(t *testing.T) {
 		s.CloseNow()
 	}
 }
+
+func TestCloseUnansweredTellsWhetherAWriteHadBegun(t *testing.T) {
+	server := wiretest.Serve(t, (*wiretest.Conn).AwaitClose)
+	for _, writesFirst := range []bool{false, true} {
+		raw, err := net.Dial("tcp", server.Addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := New(embedding{raw})
+		s.Write([]byte("an earlier request"))
+		s.BeginRequest()
+		if writesFirst {
+			s.Write([]byte("this request"))
+		}
+		if attempted, _ := s.CloseUnanswered(); attempted != writesFirst {
+			t.Errorf("attempted = %t, want %t", attempted, writesFirst)
+		}
+		if _, err := s.Write([]byte("too late")); err != net.ErrClosed {
+			t.Errorf("a later write gave %v", err)
+		}
+		s.Close(wait.Limit)
+	}
+}
