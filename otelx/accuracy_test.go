@@ -53,7 +53,7 @@ func TestTheServerOfARequestIsItsHostField(t *testing.T) {
 		"":                      {"server.address": "127.0.0.1", "server.port": dialled["server.port"]},
 		secret + ":x@api.test/": {"server.address": "127.0.0.1", "server.port": dialled["server.port"]},
 	} {
-		r, req := newFixture(t, silkpool.Config{}), request(limited(t), "GET", server.URL, nil)
+		r, req := newFixture(t, silkpool.Config{}), request(wait.Context(t, wait.Limit), "GET", server.URL, nil)
 		req.Host = host
 		fetch(r.client, req)
 		got := attrsOf(r.ended(1)[0].Attributes)
@@ -106,7 +106,7 @@ func TestEveryFailureOfTLSIsNamed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newFixture(t, silkpool.Config{TLSClientConfig: c.config})
-			fetch(r.client, request(limited(t), "GET", "https://"+c.server.Addr, nil))
+			fetch(r.client, request(wait.Context(t, wait.Limit), "GET", "https://"+c.server.Addr, nil))
 			r.wantFailure(c.want)
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -32,7 +33,7 @@ func TestAResponseCountsForWhatArrivedNotWhatItDeclared(t *testing.T) {
 func TestARequestCountsForWhatItGaveNotWhatItDeclared(t *testing.T) {
 	server, r := wiretest.Serve(t, (*wiretest.Conn).AwaitClose), newFixture(t, silkpool.Config{})
 	for range 2 {
-		req := request(limited(t), "PUT", server.URL, io.MultiReader(strings.NewReader("hello")))
+		req := request(wait.Context(t, wait.Limit), "PUT", server.URL, io.MultiReader(strings.NewReader("hello")))
 		req.ContentLength = math.MaxInt64
 		fetch(r.client, req)
 	}
@@ -119,7 +120,7 @@ func TestALongRedirectIsCutShortOnItsSpan(t *testing.T) {
 func TestHostFieldsCannotUseUpTheSeriesOfThePool(t *testing.T) {
 	r := newFixture(t, silkpool.Config{DialContext: dialTo(wiretest.Serve(t, wiretest.Reply(wiretest.OK)))}, otelx.WithMaxOrigins(2))
 	for i := range 5 {
-		req := request(limited(t), "GET", "http://a.test", nil)
+		req := request(wait.Context(t, wait.Limit), "GET", "http://a.test", nil)
 		req.Host = fmt.Sprint("host", i)
 		consume(r.do(req))
 	}

@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 func TestTransportClosedInABubbleStaysUsableOutsideIt(t *testing.T) {
@@ -20,7 +21,7 @@ func TestTransportClosedInABubbleStaysUsableOutsideIt(t *testing.T) {
 			synctest.Test(t, func(*testing.T) { r.Close() })
 		}
 		held.Body.Close()
-		same(t, "Shutdown", r.Shutdown(limited(t)), nil)
+		same(t, "Shutdown", r.Shutdown(wait.Context(t, wait.Limit)), nil)
 		r.wantOpen(attrs{}, 0, 0)
 	}
 }

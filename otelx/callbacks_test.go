@@ -139,7 +139,7 @@ func TestACallbackOfARequestLosesNeitherItsSlotNorItsBodies(t *testing.T) {
 		r, upload := p.fixture(t), &countedCloser{Reader: strings.NewReader("up")}
 		var kept *http.Response // so that the garbage collector cannot free the slot
 		p.trigger(func() {
-			kept, _ = r.RoundTrip(request(limited(t), "PUT", server.URL, upload))
+			kept, _ = r.RoundTrip(request(wait.Context(t, wait.Limit), "PUT", server.URL, upload))
 			if kept != nil {
 				kept.Body.Close()
 			}
@@ -164,7 +164,7 @@ func TestACallbackOfAConnectionLosesNoSlot(t *testing.T) {
 		server, _ := serveHeld(t)
 		r, upload := p.fixture(t), &countedCloser{Reader: strings.NewReader("up")}
 		p.trigger(func() {
-			if resp, err := r.RoundTrip(request(limited(t), "PUT", server.URL, upload)); err == nil {
+			if resp, err := r.RoundTrip(request(wait.Context(t, wait.Limit), "PUT", server.URL, upload)); err == nil {
 				resp.Body.Close()
 			}
 		})
@@ -233,7 +233,7 @@ func TestACallbackOfACollectionBlocksNothingAndLosesNoCount(t *testing.T) {
 		server, _ := serveHeld(t)
 		r := p.fixture(t)
 		held := r.open(server.URL)
-		fetch(r.client, request(limited(t), "GET", server.URL, nil))
+		fetch(r.client, request(wait.Context(t, wait.Limit), "GET", server.URL, nil))
 		p.trigger(func() { r.reader.Collect(t.Context(), new(metricdata.ResourceMetrics)) })
 		held.Body.Close()
 		r.Close()

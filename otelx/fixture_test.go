@@ -90,7 +90,7 @@ func (b *backend) wrap(base *silkpool.Transport, opts ...otelx.Option) *fixture 
 		b.t.Fatal(err)
 	}
 	b.t.Cleanup(func() { transport.Shutdown(b.t.Context()) })
-	return &fixture{b, transport, &http.Client{Transport: transport}, limited(b.t)}
+	return &fixture{b, transport, &http.Client{Transport: transport}, wait.Context(b.t, wait.Limit)}
 }
 
 // open returns a response whose body is still to be read.
@@ -251,13 +251,6 @@ func same[T any](t *testing.T, what string, got, want T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
-}
-
-// limited returns the context of the test, with a deadline.
-func limited(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), wait.Limit)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 // serverAttrs are what metrics say of a loopback server.

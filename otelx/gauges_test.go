@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -53,7 +54,7 @@ func TestTheGaugesCountDials(t *testing.T) {
 		var callers sync.WaitGroup
 		defer callers.Wait()
 		for _, host := range []string{"a", "b", "c"} {
-			callers.Go(func() { fetch(r.client, request(limited(t), "GET", "http://"+host+".test", nil)) })
+			callers.Go(func() { fetch(r.client, request(wait.Context(t, wait.Limit), "GET", "http://"+host+".test", nil)) })
 			time.Sleep(time.Second)
 			r.collect()
 		}

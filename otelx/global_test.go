@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -29,7 +30,7 @@ func TestTheDefaultsAreTheGlobalProviders(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer transport.Close()
-	if err := fetch(&http.Client{Transport: transport}, request(limited(t), "GET", server.URL, nil)); err != nil {
+	if err := fetch(&http.Client{Transport: transport}, request(wait.Context(t, wait.Limit), "GET", server.URL, nil)); err != nil {
 		t.Fatal(err)
 	}
 	b.ended(1)

@@ -121,7 +121,7 @@ func TestRefusalsAreCountedByLimit(t *testing.T) {
 	r := newFixture(t, silkpool.Config{MaxTotal: 2, MaxPerOrigin: 1, MaxIdle: 1})
 	refuse := func(url string) {
 		t.Helper()
-		if err := fetch(r.client, request(limited(t), "POST", url, strings.NewReader("unsent"))); !errors.Is(err, silkpool.ErrPoolFull) {
+		if err := fetch(r.client, request(wait.Context(t, wait.Limit), "POST", url, strings.NewReader("unsent"))); !errors.Is(err, silkpool.ErrPoolFull) {
 			t.Fatalf("got %v, want a refusal", err)
 		}
 	}
@@ -157,7 +157,7 @@ func TestADialIsCountedUntilItFails(t *testing.T) {
 		return nil, os.ErrDeadlineExceeded
 	}})
 	var caller sync.WaitGroup
-	caller.Go(func() { r.Warm(limited(t), "https://[::1]", 1) })
+	caller.Go(func() { r.Warm(wait.Context(t, wait.Limit), "https://[::1]", 1) })
 	wait.Receive(t, dialing)
 	origin := attrs{"server.address": "::1", "server.port": "443", "url.scheme": "https"}
 	r.wantValue("silkpool.connections.opening", origin, 1)
@@ -231,7 +231,7 @@ func TestNamesTellPoolsApart(t *testing.T) {
 
 func TestConnectionsFromBeforeTheWrappingAreCounted(t *testing.T) {
 	server, base := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), silkpool.New(silkpool.Config{})
-	if err := base.Warm(limited(t), server.URL, 3); err != nil {
+	if err := base.Warm(wait.Context(t, wait.Limit), server.URL, 3); err != nil {
 		t.Fatal(err)
 	}
 	r := newBackend(t).wrap(base)
@@ -247,7 +247,7 @@ func TestCountsAreExactAfterConcurrentRequestsAndReaders(t *testing.T) {
 	for _, reader := range []*sdkmetric.ManualReader{r.reader, other, r.reader, other} {
 		work.Go(func() {
 			for range 50 {
-				err := fetch(r.client, request(limited(t), "GET", server.URL, nil))
+				err := fetch(r.client, request(wait.Context(t, wait.Limit), "GET", server.URL, nil))
 				if err := errors.Join(err, reader.Collect(t.Context(), new(metricdata.ResourceMetrics))); err != nil {
 					t.Error(err)
 				}

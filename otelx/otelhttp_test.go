@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -78,7 +79,7 @@ func TestAttributesAgreeWithOtelhttpButForTheListedDifferences(t *testing.T) {
 			ours, theirs, base := newFixture(t, c.cfg), newBackend(t), silkpool.New(c.cfg)
 			defer base.Close()
 			for _, client := range []*http.Client{ours.client, theirs.otelhttpClient(base)} {
-				req := request(limited(t), "GET", c.url, strings.NewReader(c.body))
+				req := request(wait.Context(t, wait.Limit), "GET", c.url, strings.NewReader(c.body))
 				req.Method = c.method
 				fetch(client, req)
 			}
@@ -113,14 +114,14 @@ func TestErrorsStayDistinctUnderOtelhttp(t *testing.T) {
 	held, _ := serveHeld(t)
 	b, base := newBackend(t), silkpool.New(silkpool.Config{MaxPerOrigin: 1})
 	expiring := silkpool.New(silkpool.Config{OpenTimeout: time.Millisecond})
-	resp, err := base.RoundTrip(request(limited(t), "GET", held.URL, nil))
+	resp, err := base.RoundTrip(request(wait.Context(t, wait.Limit), "GET", held.URL, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
 	fail := func(base *silkpool.Transport, url string, want error) {
 		t.Helper()
-		if err := fetch(b.otelhttpClient(base), request(limited(t), "GET", url, nil)); !errors.Is(err, want) {
+		if err := fetch(b.otelhttpClient(base), request(wait.Context(t, wait.Limit), "GET", url, nil)); !errors.Is(err, want) {
 			t.Fatalf("got %v, want %v", err, want)
 		}
 	}

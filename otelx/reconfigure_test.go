@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -58,7 +59,7 @@ func TestTheLimitsFollowAReconfigureOfEitherTransport(t *testing.T) {
 
 func TestUtilizationIsOneUnderALimitBelowTheSlotsInUse(t *testing.T) {
 	server, _ := serveHeld(t)
-	r, tenant := newFixture(t, silkpool.Config{}), silkpool.WithPartition(limited(t), "tenant")
+	r, tenant := newFixture(t, silkpool.Config{}), silkpool.WithPartition(wait.Context(t, wait.Limit), "tenant")
 	for range 3 {
 		defer r.do(request(tenant, "GET", server.URL, nil)).Body.Close()
 	}
@@ -71,7 +72,7 @@ func TestUtilizationIsOneUnderALimitBelowTheSlotsInUse(t *testing.T) {
 
 func TestRefusalsByALimitThatIsRemovedBeforeACollectionAreCounted(t *testing.T) {
 	server, _ := serveHeld(t)
-	r, tenant := newFixture(t, silkpool.Config{}), silkpool.WithPartition(limited(t), "tenant")
+	r, tenant := newFixture(t, silkpool.Config{}), silkpool.WithPartition(wait.Context(t, wait.Limit), "tenant")
 	defer r.do(request(tenant, "GET", server.URL, nil)).Body.Close()
 	for _, want := range []float64{1, 2} {
 		reconfigure(t, r, silkpool.Config{MaxPerPartition: 1})

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 	"github.com/silkpool/silkpool/otelx"
 )
@@ -48,7 +49,7 @@ func TestURLsAreRedacted(t *testing.T) {
 		{url: "http://a.test?page=2;k=hunter2", opts: keep, want: "http://a.test?page=REDACTED"},
 		{url: "https://u:hunter2@a.test/hunter2?hunter2=1", opts: []otelx.Option{otelx.WithoutURLPath()}, want: "https://a.test"},
 	} {
-		r, req := newFixture(t, failDial(io.EOF), c.opts...), request(limited(t), "GET", c.url, nil)
+		r, req := newFixture(t, failDial(io.EOF), c.opts...), request(wait.Context(t, wait.Limit), "GET", c.url, nil)
 		if c.opaque != "" {
 			req.URL.Opaque = c.opaque
 		}
@@ -74,7 +75,7 @@ func TestErrorTextsStayOutOfTelemetry(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newFixture(t, c.cfg)
-			if err := fetch(r.client, request(limited(t), http.MethodGet, c.url, nil)); !strings.Contains(fmt.Sprint(err), secret) {
+			if err := fetch(r.client, request(wait.Context(t, wait.Limit), http.MethodGet, c.url, nil)); !strings.Contains(fmt.Sprint(err), secret) {
 				t.Fatalf("the error %q has nothing to hide", err)
 			}
 			r.ended(1)

@@ -123,7 +123,7 @@ func TestMethodsAreNormalized(t *testing.T) {
 		{"PURGE, GET", "POST", "HTTP _OTHER POST"},
 	} {
 		t.Setenv("OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS", c.known)
-		r, req := newFixture(t, silkpool.Config{}), request(limited(t), "GET", server.URL, nil)
+		r, req := newFixture(t, silkpool.Config{}), request(wait.Context(t, wait.Limit), "GET", server.URL, nil)
 		req.Method = c.method
 		consume(r.do(req))
 		span := r.ended(1)[0]
@@ -180,7 +180,7 @@ func TestFailuresHaveShortFixedNames(t *testing.T) {
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			r := newFixture(t, c.cfg)
-			fetch(r.client, request(limited(t), "GET", c.url, nil))
+			fetch(r.client, request(wait.Context(t, wait.Limit), "GET", c.url, nil))
 			r.wantFailure(c.want)
 		})
 	}
@@ -199,7 +199,7 @@ func TestEveryKindOfDeadlineIsATimeout(t *testing.T) {
 		}
 		r := newFixture(t, silkpool.Config{})
 		r.client.Timeout = limit
-		fetch(r.client, request(limited(t), "GET", url, nil))
+		fetch(r.client, request(wait.Context(t, wait.Limit), "GET", url, nil))
 		r.wantFailure("timeout")
 	}
 }
@@ -223,7 +223,7 @@ func TestTheCallersOwnCancellationIsNoError(t *testing.T) {
 			t.Run(name+" awaiting the "+when, func(t *testing.T) {
 				r := newFixture(t, silkpool.Config{})
 				ln := wiretest.Listen(t)
-				req, cancel := cancelable(request(limited(t), "GET", "http://"+ln.Addr().String(), nil))
+				req, cancel := cancelable(request(wait.Context(t, wait.Limit), "GET", "http://"+ln.Addr().String(), nil))
 				wiretest.ServeOn(t, ln, nil, func(c *wiretest.Conn) {
 					c.Request()
 					if when == "headers" {

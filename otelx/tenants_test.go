@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/otelx"
 )
 
@@ -20,7 +21,7 @@ func TestAnOriginIsMeasuredAgainstItsOwnLimit(t *testing.T) {
 	r.wantUtilization("per_origin", 0.25)
 	small := r.open("http://small.test")
 	r.wantUtilization("per_origin", 1)
-	fetch(r.client, request(limited(t), "GET", "http://small.test", nil))
+	fetch(r.client, request(wait.Context(t, wait.Limit), "GET", "http://small.test", nil))
 	r.wantValue("silkpool.requests.refused", attrs{"silkpool.limit": "per_origin"}, 1)
 
 	small.Body.Close()
@@ -36,7 +37,7 @@ func TestPartitionsAreMeasuredButNeverNamed(t *testing.T) {
 	r.wantValue("silkpool.connections.limit", limit, 2)
 	r.wantValue("silkpool.requests.refused", limit, 0)
 
-	tenant := silkpool.WithPartition(limited(t), secret)
+	tenant := silkpool.WithPartition(wait.Context(t, wait.Limit), secret)
 	defer r.open(server.URL).Body.Close()
 	defer r.open(server.URL).Body.Close()
 	for _, want := range []float64{0.5, 1} {

@@ -37,7 +37,7 @@ func TestABodyWithAFastPathReachesTheTransportAsItIs(t *testing.T) {
 			seen = req.Body
 			return nil, nil
 		}})
-		req := request(limited(t), "POST", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, c.body)
+		req := request(wait.Context(t, wait.Limit), "POST", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, c.body)
 		req.ContentLength = c.declared
 		consume(r.do(req))
 		same(t, fmt.Sprintf("a %T of length %d is the caller's", c.body, c.declared), seen == req.Body, true)
@@ -72,7 +72,7 @@ func TestACountedBodyIsReadThroughItsReadAndClosedOnce(t *testing.T) {
 			c.Send(wiretest.OK)
 		})
 		r, body := newFixture(t, silkpool.Config{}), &upperCaseBody{Reader: strings.NewReader("hello")}
-		req := request(limited(t), "PUT", server.URL, body)
+		req := request(wait.Context(t, wait.Limit), "PUT", server.URL, body)
 		req.ContentLength = declared
 		consume(r.do(req))
 		same(t, "received", wait.Receive(t, received), "HELLO")
@@ -83,7 +83,7 @@ func TestACountedBodyIsReadThroughItsReadAndClosedOnce(t *testing.T) {
 
 func TestTheErrorOfACountedBodysCloseFailsTheRequest(t *testing.T) {
 	r, body := newFixture(t, silkpool.Config{}), &upperCaseBody{Reader: strings.NewReader("hello"), closeErr: errors.New("bad checksum")}
-	if err := fetch(r.client, request(limited(t), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body)); !errors.Is(err, body.closeErr) {
+	if err := fetch(r.client, request(wait.Context(t, wait.Limit), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body)); !errors.Is(err, body.closeErr) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -91,7 +91,7 @@ func TestTheErrorOfACountedBodysCloseFailsTheRequest(t *testing.T) {
 func TestARefusedBodyIsClosedUnread(t *testing.T) {
 	r, body := newFixture(t, silkpool.Config{}), &upperCaseBody{Reader: strings.NewReader("hello")}
 	r.Close()
-	fetch(r.client, request(limited(t), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body))
+	fetch(r.client, request(wait.Context(t, wait.Limit), "PUT", wiretest.Serve(t, wiretest.Reply(wiretest.OK)).URL, body))
 	wait.UntilCollected(t, "the body is closed once", func() bool { return body.closes.Load() == 1 })
 	same(t, "reads", body.reads.Load(), 0)
 }

@@ -58,10 +58,10 @@ func TestPoolMethodsReachThePool(t *testing.T) {
 func TestReceiptsSeeThroughTheWrapper(t *testing.T) {
 	server, r := wiretest.Serve(t, wiretest.Reply(wiretest.OK)), newFixture(t, silkpool.Config{})
 	r.get(server.URL)
-	ctx, sent := silkpool.WithReceipt(limited(t))
+	ctx, sent := silkpool.WithReceipt(wait.Context(t, wait.Limit))
 	consume(r.do(request(ctx, "GET", server.URL, nil)))
 	r.Close()
-	ctx, refused := silkpool.WithReceipt(limited(t))
+	ctx, refused := silkpool.WithReceipt(wait.Context(t, wait.Limit))
 	fetch(r.client, request(ctx, "GET", server.URL, nil))
 	same(t, "reused, and not sent twice", []bool{sent.Reused(), sent.NotSent(), refused.NotSent()}, []bool{true, false, true})
 	r.wantSamples("http.client.request.duration", attrs{"error.type": "pool_closed"}, 1)
@@ -69,7 +69,7 @@ func TestReceiptsSeeThroughTheWrapper(t *testing.T) {
 
 func TestAnEmptyBodyIsNoBodyAndEndsItsSpanAtOnce(t *testing.T) {
 	server, r := wiretest.Serve(t, wiretest.Reply("HTTP/1.0 200 OK\r\nContent-Length: 99\r\n\r\n")), newFixture(t, silkpool.Config{})
-	same(t, "is NoBody", r.do(request(limited(t), "HEAD", server.URL, nil)).Body == http.NoBody, true)
+	same(t, "is NoBody", r.do(request(wait.Context(t, wait.Limit), "HEAD", server.URL, nil)).Body == http.NoBody, true)
 	r.ended(1)
 	r.wantValue("http.client.response.body.size", attrs{"network.protocol.version": "1.0"}, 0)
 }
@@ -150,7 +150,7 @@ func serveUpgrade(t *testing.T) *http.Request {
 		c.Send(string(all))
 		<-t.Context().Done()
 	})
-	req := request(limited(t), "GET", server.URL, nil)
+	req := request(wait.Context(t, wait.Limit), "GET", server.URL, nil)
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
 	return req
 }
@@ -249,7 +249,7 @@ func TestTrailersPassBothWaysAndAStreamedUploadIsCounted(t *testing.T) {
 		trailer.Set("Sum", "42")
 		return 0, io.EOF
 	})
-	req := request(limited(t), "PUT", server.URL, io.MultiReader(iotest.OneByteReader(strings.NewReader("streamed")), atEnd))
+	req := request(wait.Context(t, wait.Limit), "PUT", server.URL, io.MultiReader(iotest.OneByteReader(strings.NewReader("streamed")), atEnd))
 	req.Trailer = trailer
 	r := newFixture(t, silkpool.Config{})
 	resp := r.do(req)
