@@ -107,6 +107,9 @@ func (r *Request) awaitContinue() bool {
 	if t := r.opts.Trace; t != nil && t.Wait100Continue != nil {
 		t.Wait100Continue()
 	}
+	if r.opts.ContinueTimeout <= 0 {
+		return true
+	}
 	timer := time.NewTimer(r.opts.ContinueTimeout)
 	defer timer.Stop()
 	select {

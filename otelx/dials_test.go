@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
@@ -24,10 +25,8 @@ func slowDial(ctx context.Context, _, addr string) (net.Conn, error) {
 	if addr == "stubborn.test:80" {
 		ctx = context.Background()
 	}
-	select {
-	case <-time.After(dialTime):
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := wait.Delay(ctx, dialTime); err != nil {
+		return nil, err
 	}
 	if addr == "refusing.test:80" {
 		return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}

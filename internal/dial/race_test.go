@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 // scriptedNet plays addresses that connect, refuse or stay silent, and keeps a
@@ -53,11 +55,9 @@ func (n *scriptedNet) connect(ctx context.Context, addr netip.AddrPort) (net.Con
 	if outcome == "silent" {
 		delay = time.Hour
 	}
-	select {
-	case <-ctx.Done():
+	if wait.Delay(ctx, delay) != nil {
 		n.note("-", port, -1)
 		return nil, fmt.Errorf("gave up %d", port)
-	case <-time.After(delay):
 	}
 	if outcome == "down" {
 		n.note("", port, -1)

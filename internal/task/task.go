@@ -75,11 +75,16 @@ func (t *Task) Err() error {
 // waits in two halves: a pause of the whole process uses up only one, and leaves
 // the other for the goroutine that is awaited.
 func Await(done, giveUp <-chan struct{}, limit time.Duration) bool {
-	for half := 0; half < 2 && !IsClosed(done); half++ {
+	half := limit / 2
+	if half <= 0 {
+		// In a testing/synctest bubble, a timer that is due at once can crash Go 1.26's race detector.
+		return IsClosed(done)
+	}
+	for i := 0; i < 2 && !IsClosed(done); i++ {
 		select {
 		case <-done:
 		case <-giveUp:
-		case <-time.After(limit / 2):
+		case <-time.After(half):
 		}
 	}
 	return IsClosed(done)

@@ -39,12 +39,7 @@ func (d *delayedAddrs) control(ctx context.Context, _, addr string, _ syscall.Ra
 	d.mu.Lock()
 	d.dialled = append(d.dialled, ip)
 	d.mu.Unlock()
-	select {
-	case <-time.After(d.delays[ip]):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wait.Delay(ctx, d.delays[ip])
 }
 
 // takeDialled returns the addresses that were dialled since the last call.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/silkpool/silkpool"
+	"github.com/silkpool/silkpool/internal/test/wait"
 )
 
 // slowDialer takes as long as its function says for the nth dial, counted from 1.
@@ -28,13 +29,12 @@ func firstIsStuck() *slowDialer {
 }
 
 func (d *slowDialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	select {
-	case <-time.After(d.takes(d.dials.Add(1))):
-		return pipeTo(scriptedByPath)(ctx, network, addr)
-	case <-ctx.Done():
+	n := d.dials.Add(1)
+	if err := wait.Delay(ctx, d.takes(n)); err != nil {
 		d.canceled.Add(1)
-		return nil, ctx.Err()
+		return nil, err
 	}
+	return pipeTo(scriptedByPath)(ctx, network, addr)
 }
 
 func newFinishingTransport(t *testing.T, cfg silkpool.Config, d *slowDialer) *silkpool.Transport {

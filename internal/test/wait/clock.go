@@ -1,8 +1,10 @@
 package wait
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 // WithClockStopped runs test in a testing/synctest bubble whose clock never moves.
@@ -26,4 +28,19 @@ func WithClockStopped(t *testing.T, test func(*testing.T)) {
 		})
 	}()
 	Receive(t, bubbleEnded)
+}
+
+// Delay is for a fake that takes time, such as a slow dialer. It returns after d,
+// or with ctx's error if ctx ends first. For a d of zero it starts no timer: in a
+// bubble, one that is due at once can crash Go 1.26's race detector.
+func Delay(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
