@@ -10,17 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/silkpool/silkpool/internal/test/wait"
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
 const halfSent = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nok"
-
-// testContext limits every wait of a request, and ends with the test.
-func testContext(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	return ctx
-}
 
 // newQueueOfOne returns a queue with one permit, so that a test notices if it is
 // not released. Releasing it twice makes the semaphore panic.
@@ -81,14 +75,14 @@ func TestThePermitIsReleasedOnceWhenTheBodyEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			q := newQueueOfOne(t)
 			url := wiretest.Serve(t, tc.script).URL
-			first := send(t, q, newRequest(testContext(t), t, "GET", url, nil))
+			first := send(t, q, newRequest(wait.Context(t, wait.Limit), t, "GET", url, nil))
 			expectPermit(t, q, "before the end", false)
 			if err := tc.end(first.Body); !errors.Is(err, tc.want) {
 				t.Errorf("the body ended with %v, want %v", err, tc.want)
 			}
 			expectPermit(t, q, "after the end", true)
 
-			send(t, q, newRequest(testContext(t), t, "GET", url, nil))
+			send(t, q, newRequest(wait.Context(t, wait.Limit), t, "GET", url, nil))
 			readAll(first.Body)
 			first.Body.Close()
 			expectPermit(t, q, "after the first body ended again, under a second request", false)
@@ -103,7 +97,7 @@ func TestAnEmptyBodyHoldsNoPermit(t *testing.T) {
 		"HEAD":     {"HEAD", "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n"},
 	} {
 		q := newQueueOfOne(t)
-		send(t, q, newRequest(testContext(t), t, tc.method, wiretest.Serve(t, wiretest.Reply(tc.reply)).URL, nil))
+		send(t, q, newRequest(wait.Context(t, wait.Limit), t, tc.method, wiretest.Serve(t, wiretest.Reply(tc.reply)).URL, nil))
 		expectPermit(t, q, name, true)
 	}
 }
@@ -111,7 +105,7 @@ func TestAnEmptyBodyHoldsNoPermit(t *testing.T) {
 func TestAFailedRequestHoldsNoPermit(t *testing.T) {
 	q := newQueueOfOne(t)
 	server := wiretest.Serve(t, func(c *wiretest.Conn) { c.Request() })
-	if _, err := q.RoundTrip(newRequest(testContext(t), t, "GET", server.URL, nil)); err == nil {
+	if _, err := q.RoundTrip(newRequest(wait.Context(t, wait.Limit), t, "GET", server.URL, nil)); err == nil {
 		t.Fatal("the server hung up, and there was no error")
 	}
 	expectPermit(t, q, "after the error", true)
@@ -120,7 +114,7 @@ func TestAFailedRequestHoldsNoPermit(t *testing.T) {
 func TestAPanicHoldsNoPermit(t *testing.T) {
 	q := newQueueOfOne(t)
 	server := wiretest.Serve(t, wiretest.Reply(wiretest.OK))
-	ctx := httptrace.WithClientTrace(testContext(t), &httptrace.ClientTrace{
+	ctx := httptrace.WithClientTrace(wait.Context(t, wait.Limit), &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { panic("hook") },
 	})
 	defer func() {
@@ -140,7 +134,7 @@ func TestAnUpgradedBodyIsWritableAndHoldsNoPermit(t *testing.T) {
 		line, _ := c.R.ReadString('\n')
 		c.Send(line)
 	})
-	req := newRequest(testContext(t), t, "GET", server.URL, nil)
+	req := newRequest(wait.Context(t, wait.Limit), t, "GET", server.URL, nil)
 	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
 	conn, ok := send(t, q, req).Body.(io.ReadWriteCloser)
 	if !ok {
@@ -176,7 +170,7 @@ func TestARequestThatGivesUpWaitingHasItsBodyClosed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			q := newQueueOfOne(t)
 			url := wiretest.Serve(t, wiretest.Reply(halfSent)).URL
-			send(t, q, newRequest(testContext(t), t, "GET", url, nil))
+			send(t, q, newRequest(wait.Context(t, wait.Limit), t, "GET", url, nil))
 
 			q.maxWait = tc.maxWait
 			began := time.Now()
