@@ -33,7 +33,7 @@ var links = []*link{
 	{name: "embedding", wrap: embed, lacks: wrapped},
 	{name: "tls embedding", tls: byTransport, wrap: embed, lacks: wrapped},
 	{name: "hiding", wrap: hide, lacks: wrapped},
-	{name: "renewing write deadlines", wrap: renewWriteDeadline, lacks: wrapped},
+	{name: "renewing write deadlines", wrap: renewWriteDeadline, lacks: wrapped | staysWritable},
 	{name: "renewing read deadlines", wrap: renewReadDeadline, lacks: wrapped | fixedReadDeadline},
 	{name: "buffered", wrap: bufferReads, lacks: wrapped},
 	{name: "rate-limited", wrap: limitRate, lacks: wrapped},
@@ -58,6 +58,9 @@ const (
 	peekable
 	// fixedReadDeadline is a read deadline that stays as the caller set it.
 	fixedReadDeadline
+	// staysWritable is a connection whose write deadline does not pass while it is
+	// idle. Otherwise silkpool makes an empty Write, to see whether that renews it.
+	staysWritable
 
 	// wrapped is what a connection lacks if its type is the dialer's own.
 	wrapped = bareSocket | peekable

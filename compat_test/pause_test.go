@@ -8,7 +8,7 @@ import (
 	"github.com/silkpool/silkpool/internal/test/wiretest"
 )
 
-// pause leaves the connection idle until a brief deadline has passed. A longer
+// pause leaves the connection idle until a brief timeout has passed. A longer
 // sleep changes no result.
 func pause(*session) { time.Sleep(2 * brief) }
 

@@ -70,6 +70,8 @@ func TestTLSIsTheSame(t *testing.T) {
 	silent := func(p *peer) { p.AwaitClose(); p.wire.Reset() }
 	refusedCertificate := secure("client certificate refused", nil, wantsCertificate, "certificate required [as:*net.OpError]")
 	refusedCertificate.racy = true
+	wrappedSession := secure("DialTLSContext of another type", dialOwnTLS(func(c *tls.Conn) net.Conn { return embed(c) }), usual, "tls=nil…"+reused)
+	wrappedSession.needs = staysWritable // TLS does not pass an empty Write on
 	slowHandshake := secure("handshake timeout", func(t *http.Transport) { t.TLSHandshakeTimeout = brief }, silent, "net/http: TLS handshake timeout [timeout temporary]")
 	compare(t, []scenario{
 		secure("name without its port", nil, usual, `<TLS for "origin.test"`, urlHost("origin.test:8443")),
@@ -90,7 +92,7 @@ func TestTLSIsTheSame(t *testing.T) {
 		{name: "plain server, through Client", plain: true, serve: notTLS, act: func(s *session) { s.do(0, s.request("GET", nil, https)) }, shows: "is:ErrSchemeMismatch"},
 		slowHandshake,
 		secure("DialTLSContext", dialOwnTLS(asItIs), usual, `name="own.origin.test" complete=true…`+reused),
-		secure("DialTLSContext of another type", dialOwnTLS(func(c *tls.Conn) net.Conn { return embed(c) }), usual, "tls=nil…"+reused),
+		wrappedSession,
 		{name: "DialTLSContext is not for http", plain: true, tune: dialOwnTLS(asItIs), shows: "tls=nil…" + gotOK},
 		{name: "no close_notify", serve: func(p *peer) { answerAndClose(status200 + "\r\nok")(p); p.socket.Close() }, shows: gotOK},
 		{name: "one state for a connection", plain: true, serve: usual, shows: "shared: true", act: func(s *session) {

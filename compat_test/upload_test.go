@@ -139,8 +139,8 @@ func (c writeCounter) Write(p []byte) (int, error) {
 func TestSmallRequestsTakeOneWrite(t *testing.T) {
 	count := decorate(func(s *session, c net.Conn) net.Conn { return writeCounter{c, &s.notes} })
 	compare(t, []scenario{
-		{name: "no body", plain: true, act: inTurn(count, twice("GET", nil)), shows: "write of 92\nresponse"},
-		{name: "body in memory", plain: true, act: inTurn(count, twice("POST", inMemory("abc"))), shows: "write of 115\nresponse"},
+		{name: "no body", plain: true, needs: staysWritable, act: inTurn(count, twice("GET", nil)), shows: "write of 92\nresponse"},
+		{name: "body in memory", plain: true, needs: staysWritable, act: inTurn(count, twice("POST", inMemory("abc"))), shows: "write of 115\nresponse"},
 	})
 }
 

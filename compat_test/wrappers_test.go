@@ -25,17 +25,18 @@ func (c hidingConn) SetDeadline(t time.Time) error      { return c.inner.SetDead
 func (c hidingConn) SetReadDeadline(t time.Time) error  { return c.inner.SetReadDeadline(t) }
 func (c hidingConn) SetWriteDeadline(t time.Time) error { return c.inner.SetWriteDeadline(t) }
 
-// writeDeadlineConn sets a deadline before each Write, and leaves behind one that
-// passes during a pause.
+// writeDeadlineConn sets a deadline before each Write. That deadline has always
+// passed by the next request, as if the connection had been idle for long.
 type writeDeadlineConn struct{ net.Conn }
 
 func renewWriteDeadline(c net.Conn) net.Conn { return writeDeadlineConn{c} }
 
 func (c writeDeadlineConn) Write(p []byte) (int, error) {
-	// The deadline becomes short only afterwards, or a busy machine would fail the write.
 	c.SetWriteDeadline(time.Now().Add(2 * patience))
 	n, err := c.Conn.Write(p)
-	c.SetWriteDeadline(time.Now().Add(brief))
+	if n > 0 {
+		c.SetWriteDeadline(time.Now())
+	}
 	return n, err
 }
 
