@@ -124,10 +124,11 @@ func (s *Conn) tlsQuiet(reads int) bool {
 		return s.readsNothing()
 	}
 	// The session is a dialer's own. Only a deadline can stop its read. If it answers
-	// a key update and that write blocks, closing the connection ends it.
+	// a key update and that write blocks, closing the connection ends it. A shorter
+	// limit would also close healthy connections on a busy machine.
 	s.base.SetReadDeadline(time.Now().Add(time.Duration(reads) * pollInterval))
 	defer s.base.SetReadDeadline(time.Time{})
-	s.closeUnlessClaimed(task.ShortWait)
+	s.closeUnlessClaimed(task.LongWait)
 	if task.InBubble() {
 		defer s.dropIdleTimer() // the connection may outlive the bubble, and its timers may not
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/silkpool/silkpool/internal/test/testcert"
@@ -87,6 +88,25 @@ func TestOnlyTLS13IsTrustedToHoldNothingAfterOneRecord(t *testing.T) {
 		}
 		s.CloseNow()
 	}
+}
+
+func TestPauseDuringTheCheckOfADialersSessionCostsNoConnection(t *testing.T) {
+	server := wiretest.ServeTLS(t, func(c *wiretest.Conn) { c.AwaitClose() })
+	config := testcert.Client()
+	config.ServerName = "origin.test"
+	session, err := tls.Dial("tcp", server.Addr, config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		s := New(session)
+		defer s.CloseNow()
+		// A busy machine can keep a goroutine from running for this long.
+		s.outer = wiretest.HookedConn{Conn: session, Before: func(string) { time.Sleep(80 * time.Millisecond) }}
+		if !s.Idle(time.Minute) {
+			t.Error("a healthy connection was not kept")
+		}
+	})
 }
 
 func TestCloseUnansweredTellsWhetherAWriteHadBegun(t *testing.T) {

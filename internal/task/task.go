@@ -13,7 +13,8 @@ import (
 const (
 	// ShortWait is for a wait on the path of a request.
 	ShortWait = 16 * time.Millisecond
-	// LongWait is for a wait by a function that is closing things down.
+	// LongWait is for a function that is closing things down, or where giving up
+	// too early would cost a healthy connection.
 	LongWait = 100 * time.Millisecond
 )
 
